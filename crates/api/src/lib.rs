@@ -1,0 +1,1 @@
+//! The table of the Kubernetes API, and the types and codecs made from it.

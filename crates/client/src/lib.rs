@@ -1,0 +1,1 @@
+//! The API client, with informers and a work queue.

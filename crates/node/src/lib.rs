@@ -1,0 +1,1 @@
+//! The pod lifecycle and the node API.

@@ -1,0 +1,1 @@
+//! Private namespaces and images for tests.
