@@ -1,0 +1,49 @@
+//! Files that only their owner may read, and that are whole or absent after a power cut.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use crate::Error;
+
+pub(crate) fn read(path: &Path) -> Result<String, Error> {
+    fs::read_to_string(path).map_err(|cause| Error::Read { path: path.into(), cause })
+}
+
+pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>, Error> {
+    match read(path) {
+        Err(Error::Read { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(crate) fn create_folder(path: &Path) -> Result<(), Error> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.and_then(|()| sync_parent(path)).map_err(|cause| Error::Write { path: path.into(), cause })
+}
+
+pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
+    let replace = || {
+        // Temporary files have mode 0600 from the start.
+        let mut file = NamedTempFile::new_in(parent(path))?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_data()?;
+        file.persist(path)?;
+        sync_parent(path)
+    };
+    replace().map_err(|cause| Error::Write { path: path.into(), cause })
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(parent(path))?.sync_all()
+}

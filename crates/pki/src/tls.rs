@@ -1,0 +1,157 @@
+//! TLS settings for the cluster's servers and clients.
+
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+use crate::{Credential, Error};
+
+/// Whether a server talks to clients that show no certificate. One that is shown must always be valid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientCertificate {
+    Optional,
+    Required,
+}
+
+/// Settings for a server of HTTP/2 and HTTP/1.1 whose clients' certificates come from `authority_pem`.
+pub fn server_config(
+    credential: &Credential,
+    authority_pem: &str,
+    clients: ClientCertificate,
+) -> Result<ServerConfig, Error> {
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots(authority_pem)?, provider());
+    let verifier = match clients {
+        ClientCertificate::Optional => verifier.allow_unauthenticated(),
+        ClientCertificate::Required => verifier,
+    };
+    let verifier = verifier.build().map_err(|cause| Error::unusable(AUTHORITY, cause))?;
+    let (chain, key) = parse_credential(credential)?;
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default TLS versions")
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(chain, key)
+        .map_err(|cause| Error::unusable(KEY, cause))?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+/// Settings for a client that trusts only `authority_pem`. The caller adds the ALPN protocols that it speaks.
+pub fn client_config(authority_pem: &str, credential: Option<&Credential>) -> Result<ClientConfig, Error> {
+    let builder = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default TLS versions")
+        .with_root_certificates(roots(authority_pem)?);
+    match credential.map(parse_credential).transpose()? {
+        Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|cause| Error::unusable(KEY, cause)),
+        None => Ok(builder.with_no_client_auth()),
+    }
+}
+
+const AUTHORITY: &str = "authority's certificate";
+const KEY: &str = "private key";
+
+/// The cryptography behind every TLS connection of the program.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn roots(pem: &str) -> Result<Arc<RootCertStore>, Error> {
+    let mut roots = RootCertStore::empty();
+    for certificate in parse_certificates(AUTHORITY, pem)? {
+        roots.add(certificate).map_err(|cause| Error::unusable(AUTHORITY, cause))?;
+    }
+    Ok(Arc::new(roots))
+}
+
+fn parse_credential(credential: &Credential) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Error> {
+    // The parser's own errors quote the text, which is secret.
+    let key = PrivateKeyDer::from_pem_slice(credential.key_pem.as_bytes())
+        .map_err(|_| Error::unusable(KEY, "it is not in PEM form"))?;
+    Ok((parse_certificates("certificate", &credential.certificate_pem)?, key))
+}
+
+fn parse_certificates(what: &'static str, pem: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
+    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(Error::unusable(what, "it is not in PEM form")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use rustls::{ClientConnection, Connection, ServerConnection};
+
+    use super::*;
+    use crate::{Authority, Identity};
+
+    /// Shakes hands in memory with a server of `authority`, and returns whom the server saw.
+    fn connect(
+        authority: &Authority,
+        clients: ClientCertificate,
+        host: &'static str,
+        credential: Option<&Credential>,
+    ) -> Result<Option<Identity>, rustls::Error> {
+        let trusted = authority.certificate_pem();
+        let serving = authority.issue_server("test", &["kubernetes.default"], &[Ipv4Addr::LOCALHOST.into()]).unwrap();
+        let server = ServerConnection::new(server_config(&serving, trusted, clients).unwrap().into())?;
+        let client = client_config(trusted, credential).unwrap();
+        let client = ClientConnection::new(client.into(), host.try_into().unwrap())?;
+        let (mut client, mut server) = (Connection::from(client), Connection::from(server));
+        while server.is_handshaking() {
+            transfer(&mut client, &mut server)?;
+            transfer(&mut server, &mut client)?;
+        }
+        Ok(server.peer_certificates().map(|chain| Identity::from_certificate(&chain[0]).unwrap()))
+    }
+
+    fn transfer(from: &mut Connection, to: &mut Connection) -> Result<(), rustls::Error> {
+        let mut wire = Vec::new();
+        from.write_tls(&mut wire).unwrap();
+        let mut unread = wire.as_slice();
+        while !unread.is_empty() {
+            to.read_tls(&mut unread).unwrap();
+            to.process_new_packets()?;
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn the_server_learns_user_and_groups() {
+        let authority = Authority::generate().unwrap();
+        for identity in [Identity::new("zoë, O=x", &[]), Identity::new("ann", &["system:masters", "staff"])] {
+            let credential = authority.issue_client(&identity).unwrap();
+            let seen = connect(&authority, ClientCertificate::Required, "127.0.0.1", Some(&credential));
+            assert_eq!(seen, Ok(Some(identity)));
+        }
+    }
+
+    #[test]
+    fn a_client_without_a_certificate_gets_in_only_where_it_is_optional() {
+        let authority = Authority::generate().unwrap();
+        assert_eq!(connect(&authority, ClientCertificate::Optional, "kubernetes.default", None), Ok(None));
+        assert!(connect(&authority, ClientCertificate::Required, "kubernetes.default", None).is_err());
+    }
+
+    #[test]
+    fn only_client_certificates_of_the_same_authority_get_in() {
+        let authority = Authority::generate().unwrap();
+        let foreign = Authority::generate().unwrap().issue_client(&Identity::new("ann", &[])).unwrap();
+        let for_serving = authority.issue_server("ann", &["ann"], &[]).unwrap();
+        for credential in [foreign, for_serving] {
+            assert!(connect(&authority, ClientCertificate::Optional, "127.0.0.1", Some(&credential)).is_err());
+        }
+    }
+
+    #[test]
+    fn a_server_is_trusted_only_under_its_own_names() {
+        assert!(connect(&Authority::generate().unwrap(), ClientCertificate::Optional, "other", None).is_err());
+    }
+}
