@@ -1,1 +1,25 @@
-//! Private namespaces and images for tests.
+//! Support for tests that need root: a private stand-in for a machine, and small images.
+//!
+//! ```text
+//! #[test]
+//! fn a_container_runs() {
+//!     coracle_testkit::isolated(|machine| {
+//!         let root = RootFs::with_programs(&["sh", "sleep"]);
+//!         root.write_archive(&machine.scratch().join("image.tar"), "example.test/shell:1", &["sh"]);
+//!     });
+//! }
+//! ```
+//!
+//! Everything here panics when it fails, since its only callers are tests.
+
+mod cgroups;
+mod isolation;
+mod machine;
+mod mounts;
+mod network;
+mod rootfs;
+
+pub use isolation::{isolated, isolated_within};
+pub use machine::Machine;
+pub use network::NetworkNamespace;
+pub use rootfs::RootFs;

@@ -1,0 +1,140 @@
+//! A cgroup for each test, which the test sees as the root of every hierarchy.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{io, thread};
+
+use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
+
+use crate::mounts::mount_fresh;
+
+const ROOT: &str = "/sys/fs/cgroup";
+
+/// One line of `/proc/self/cgroup` whose hierarchy is mounted.
+struct Hierarchy {
+    /// Such as `cpu,cpuacct` or `name=systemd`. It is empty for cgroup v2.
+    controllers: String,
+    mount_point: PathBuf,
+    own_group: PathBuf,
+}
+
+impl Hierarchy {
+    fn all() -> Vec<Self> {
+        let lines = fs::read_to_string("/proc/self/cgroup").expect("reading /proc/self/cgroup");
+        lines.lines().filter_map(Self::parse).filter(|found| found.mount_point.join("cgroup.procs").exists()).collect()
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let root = Path::new(ROOT);
+        let mount_point = match controllers {
+            "" if root.join("cgroup.controllers").exists() => root.to_owned(),
+            "" => root.join("unified"),
+            _ => root.join(controllers.trim_start_matches("name=")),
+        };
+        let own_group = mount_point.join(path.trim_start_matches('/'));
+        Some(Self { controllers: controllers.to_owned(), mount_point, own_group })
+    }
+
+    fn is_v2(&self) -> bool {
+        self.controllers.is_empty()
+    }
+
+    /// Where a test's group goes. In v2 a group with processes, as ours is, cannot pass controllers
+    /// down. In a container, the mount may show nothing but our own group.
+    fn parent_for_tests(&self) -> &Path {
+        if self.is_v2() || !self.own_group.exists() { &self.mount_point } else { &self.own_group }
+    }
+
+    fn mount(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.mount_point)?;
+        let kind = if self.is_v2() { "cgroup2" } else { "cgroup" };
+        let options = CString::new(self.controllers.replace("name=", "none,name="))?;
+        mount(kind, &self.mount_point, kind, MountFlags::empty(), options.as_c_str())?;
+        if self.is_v2() {
+            delegate_controllers(&self.mount_point)?;
+        } else if self.controllers.contains(',') {
+            for controller in self.controllers.split(',') {
+                symlink(&self.mount_point, Path::new(ROOT).join(controller))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Leaves the root without processes and its controllers open to children, as an init system does.
+fn delegate_controllers(root: &Path) -> io::Result<()> {
+    fs::create_dir(root.join("init"))?;
+    fs::write(root.join("init/cgroup.procs"), "0")?;
+    for controller in fs::read_to_string(root.join("cgroup.controllers"))?.split_whitespace() {
+        fs::write(root.join("cgroup.subtree_control"), format!("+{controller}"))?;
+    }
+    Ok(())
+}
+
+/// Mounts the hierarchies afresh, so that their roots are those of the cgroup namespace.
+pub fn mount_private_view() {
+    let hierarchies = Hierarchy::all();
+    unmount(ROOT, UnmountFlags::DETACH).expect("unmounting the host's cgroups");
+    if hierarchies.iter().all(|hierarchy| hierarchy.mount_point != Path::new(ROOT)) {
+        mount_fresh("tmpfs", ROOT);
+    }
+    for hierarchy in hierarchies {
+        hierarchy.mount().unwrap_or_else(|error| panic!("mounting {}: {error}", hierarchy.mount_point.display()));
+    }
+}
+
+/// A test's group in each hierarchy. Dropping it removes them, with all that the test made in them.
+pub struct TestCgroups {
+    groups: Vec<PathBuf>,
+}
+
+impl TestCgroups {
+    pub fn create(name: &OsStr) -> Self {
+        let mut made = Self { groups: Vec::new() };
+        for hierarchy in Hierarchy::all() {
+            let parent = hierarchy.parent_for_tests();
+            let group = parent.join(name);
+            fs::create_dir(&group).unwrap_or_else(|error| panic!("making {}: {error}", group.display()));
+            made.groups.push(group.clone());
+            if hierarchy.controllers.split(',').any(|controller| controller == "cpuset") {
+                // A v1 cpuset starts empty, and admits no process until it has both.
+                for file in ["cpuset.cpus", "cpuset.mems"] {
+                    let inherited = fs::read(parent.join(file)).expect("reading a cpuset");
+                    fs::write(group.join(file), inherited).expect("filling a cpuset");
+                }
+            }
+        }
+        made
+    }
+
+    /// The files to which a process writes `0` to join the groups.
+    pub fn member_lists(&self) -> Vec<File> {
+        let open = |group: &PathBuf| File::options().write(true).open(group.join("cgroup.procs"));
+        self.groups.iter().map(open).collect::<Result<_, _>>().expect("opening cgroup.procs")
+    }
+}
+
+impl Drop for TestCgroups {
+    fn drop(&mut self) {
+        for group in &self.groups {
+            // A group stays busy for a moment after its last process has been reaped.
+            let removed =
+                (0..500).any(|_| remove_tree(group).inspect_err(|_| thread::sleep(Duration::from_millis(10))).is_ok());
+            assert!(removed || thread::panicking(), "{} could not be removed", group.display());
+        }
+    }
+}
+
+fn remove_tree(group: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(group)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            remove_tree(&entry.path())?;
+        }
+    }
+    fs::remove_dir(group)
+}
