@@ -1,0 +1,208 @@
+//! Canonical protobuf to JSON in one pass, with no struct in between.
+
+use std::{fmt::Display, io::Write};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use crate::{
+    Duration, IntOrString, MicroTime, RawJson, Time,
+    table::{Field, FieldType, Form, MessageType, Shape},
+    wire::{Fields, Value},
+};
+
+/// Writes a message, with `kind` and `apiVersion` if it has them.
+pub fn write_object(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
+    write_fields(r#type, canonical, &|_| true, out);
+}
+
+/// Like [`write_object`], but with only some of the top-level fields.
+pub fn write_fields(r#type: &MessageType, canonical: &[u8], wanted: &dyn Fn(&Field) -> bool, out: &mut Vec<u8>) {
+    out.push(b'{');
+    if !r#type.api_version.is_empty() {
+        plain_key("kind", out);
+        write_string(r#type.kind.as_bytes(), out);
+        // The one kind that is older than API versions.
+        if r#type.kind != "APIVersions" {
+            plain_key("apiVersion", out);
+            write_string(r#type.api_version.as_bytes(), out);
+        }
+    }
+    members(r#type, canonical, wanted, out);
+    out.push(b'}');
+}
+
+/// Writes a message as it stands in another one, such as an item in its list.
+pub fn write_item(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
+    match r#type.form {
+        Some(form) => special(r#type, form, canonical, out),
+        None if r#type.kind == "PartialObjectMetadata" => write_object(r#type, canonical, out),
+        None => {
+            out.push(b'{');
+            members(r#type, canonical, |_| true, out);
+            out.push(b'}');
+        }
+    }
+}
+
+/// The fields of a message, taken in the order in which both the table and canonical bytes have them.
+struct Cursor<'a> {
+    next: Option<(u32, Value<'a>)>,
+    rest: Fields<'a>,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(canonical: &'a [u8]) -> Self {
+        let mut rest = Fields(canonical);
+        Self { next: rest.next(), rest }
+    }
+
+    fn is_at(&self, field: &Field) -> bool {
+        self.next.is_some_and(|(number, _)| number == field.number)
+    }
+
+    fn take(&mut self, field: &Field) -> Option<Value<'a>> {
+        let (_, value) = self.next.filter(|_| self.is_at(field))?;
+        self.next = self.rest.next();
+        Some(value)
+    }
+}
+
+fn members(r#type: &MessageType, canonical: &[u8], wanted: impl Fn(&Field) -> bool, out: &mut Vec<u8>) {
+    let mut cursor = Cursor::new(canonical);
+    for field in r#type.fields {
+        if !cursor.is_at(field) && is_omitted_when_zero(field) {
+            continue;
+        }
+        if !wanted(field) {
+            while cursor.take(field).is_some() {}
+        } else if let Some(inner) = field.inlined() {
+            inline_members(inner, cursor.take(field).map_or(&[], Value::bytes), out);
+        } else {
+            plain_key(field.name, out);
+            member(field, &mut cursor, out);
+        }
+    }
+}
+
+fn inline_members(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
+    members(r#type, canonical, |_| true, out);
+}
+
+/// Go never omits a struct that is not behind a pointer.
+#[inline]
+fn is_omitted_when_zero(field: &Field) -> bool {
+    let is_struct = !field.pointer && field.shape == Shape::Single && matches!(field.r#type, FieldType::Message(_));
+    field.omit_zero || (field.omit_empty && !is_struct)
+}
+
+fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
+    let is_nil =
+        !cursor.is_at(field) && (field.pointer || field.shape != Shape::Single || field.r#type == FieldType::Bytes);
+    match field.shape {
+        _ if is_nil && field.name != "items" => out.extend_from_slice(b"null"),
+        Shape::Single => element(field, cursor.take(field).unwrap_or(Value::Varint(0)), out),
+        Shape::List => {
+            out.push(b'[');
+            while let Some(value) = cursor.take(field) {
+                comma(out);
+                element(field, value, out);
+            }
+            out.push(b']');
+        }
+        Shape::Map => {
+            out.push(b'{');
+            while let Some(entry) = cursor.take(field) {
+                let mut parts = Fields(entry.bytes()).map(|(_, value)| value);
+                comma(out);
+                write_string(parts.next().map_or(&[], Value::bytes), out);
+                out.push(b':');
+                element(field, parts.next().unwrap_or(Value::Varint(0)), out);
+            }
+            out.push(b'}');
+        }
+    }
+}
+
+fn element(field: &Field, value: Value, out: &mut Vec<u8>) {
+    match field.r#type {
+        FieldType::String => write_string(value.bytes(), out),
+        FieldType::Message(inner) if field.name == "volumeClaimTemplates" => write_object(inner, value.bytes(), out),
+        FieldType::Message(inner) => write_item(inner, value.bytes(), out),
+        FieldType::Int32 | FieldType::Int64 => integer(value.bits().cast_signed(), out),
+        FieldType::Bool => out.extend_from_slice(if value.bits() == 0 { b"false" } else { b"true" }),
+        FieldType::Bytes => quoted(BASE64_STANDARD.encode(value.bytes()), out),
+        FieldType::Double => double(f64::from_bits(value.bits()), out),
+        FieldType::Any => out.extend_from_slice(b"null"),
+    }
+}
+
+fn special(r#type: &MessageType, form: Form, canonical: &[u8], out: &mut Vec<u8>) {
+    let first = || Fields(canonical).get(1).map_or(&[][..], Value::bytes);
+    let has_second = || Fields(canonical).get(2).is_some();
+    let only = |index: usize, out: &mut Vec<u8>| {
+        let (field, mut cursor) = (&r#type.fields[index], Cursor::new(canonical));
+        r#type.fields[..index].iter().for_each(|earlier| _ = cursor.take(earlier));
+        member(field, &mut cursor, out);
+    };
+    match form {
+        Form::Time | Form::MicroTime | Form::Raw | Form::Items if canonical.is_empty() => {
+            out.extend_from_slice(b"null")
+        }
+        Form::Time => quoted(Time::read(canonical).unwrap_or_default(), out),
+        Form::MicroTime => quoted(MicroTime::read(canonical).unwrap_or_default(), out),
+        Form::Duration => quoted(Duration::read(canonical).unwrap_or_default(), out),
+        Form::Quantity => write_string(if canonical.is_empty() { b"0" } else { first() }, out),
+        Form::IntOrString => match IntOrString::read(canonical).unwrap_or_default() {
+            IntOrString::Int(number) => integer(number.into(), out),
+            IntOrString::String(text) => write_string(text.as_bytes(), out),
+        },
+        Form::Raw => RawJson::write_compact(first(), out),
+        Form::Items => only(0, out),
+        Form::SchemaOrArray | Form::SchemaOrStrings | Form::SchemaOrBool => only(usize::from(has_second()), out),
+        Form::Envelope => out.extend_from_slice(b"null"),
+    }
+}
+
+#[inline]
+fn comma(out: &mut Vec<u8>) {
+    if !matches!(out.last(), Some(b'{' | b'[')) {
+        out.push(b',');
+    }
+}
+
+/// Writes a key that needs no escaping.
+#[inline]
+fn plain_key(name: &str, out: &mut Vec<u8>) {
+    out.reserve(name.len() + 4);
+    comma(out);
+    out.push(b'"');
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b"\":");
+}
+
+fn integer(number: i64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+fn double(number: f64, out: &mut Vec<u8>) {
+    let is_plain = number == 0.0 || (1e-6..1e21).contains(&number.abs());
+    _ = if is_plain { write!(out, "{number}") } else { write!(out, "{number:e}") };
+}
+
+fn quoted(text: impl Display, out: &mut Vec<u8>) {
+    _ = write!(out, "\"{text}\"");
+}
+
+/// Writes UTF-8 text as a JSON string.
+#[inline]
+pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
+    // A fold has no early exit, so it is vectorized.
+    if text.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        _ = serde_json::to_writer(out, &String::from_utf8_lossy(text));
+    } else {
+        out.reserve(text.len() + 2);
+        out.push(b'"');
+        out.extend_from_slice(text);
+        out.push(b'"');
+    }
+}
