@@ -1,0 +1,4 @@
+mod codecs;
+mod scalars;
+mod selectors;
+mod table;
