@@ -1,1 +1,27 @@
-//! Container images: pulled, imported and unpacked.
+//! Container images on one node: pulled, imported and unpacked for overlayfs.
+//!
+//! The [`ImageStore`] keeps no state in memory, so any number of processes can use one folder at once and each sees
+//! what the others have done.
+
+mod archive;
+mod compression;
+mod digest;
+mod error;
+mod host;
+mod image;
+mod in_flight;
+mod layers;
+mod manifest;
+mod pull;
+mod reference;
+mod registry;
+mod store;
+mod unpack;
+
+pub use digest::Digest;
+pub use error::{Error, Result};
+pub use host::{HostFile, HostImage};
+pub use image::{Image, ImageConfig, Origin};
+pub use reference::Reference;
+pub use registry::Credential;
+pub use store::ImageStore;
