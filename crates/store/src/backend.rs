@@ -1,0 +1,47 @@
+//! What the store needs from whatever makes its writes durable.
+
+use coracle_api::Revision;
+
+use crate::OpenError;
+
+/// The revision of a store without writes. The API gives 0 a meaning of its own.
+pub(crate) const EMPTY: Revision = Revision(1);
+
+/// An object's bytes as they were given to the store, without a revision in them.
+pub(crate) struct Stored<'a> {
+    pub collection: &'a str,
+    pub key: &'a str,
+    pub revision: Revision,
+    pub bytes: &'a [u8],
+}
+
+/// A write whose condition the store has checked.
+pub(crate) struct Record<'a> {
+    pub collection: &'a str,
+    pub key: &'a str,
+    pub revision: Revision,
+    /// `None` deletes the object.
+    pub bytes: Option<&'a [u8]>,
+    pub replaces: Option<Replaced>,
+}
+
+/// The version of an object that a write makes obsolete.
+#[derive(Clone, Copy)]
+pub(crate) struct Replaced {
+    pub revision: Revision,
+    pub size: usize,
+}
+
+pub(crate) trait Backend: Send {
+    /// The highest revision that was ever committed.
+    fn revision(&self) -> Revision;
+
+    /// Shows every live object to `take`.
+    fn load(&mut self, take: &mut dyn FnMut(Stored<'_>)) -> Result<(), OpenError>;
+
+    /// Makes all the records durable, or none of them and says why. Their revisions ascend.
+    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), String>;
+
+    /// Takes one short step to free the space of obsolete records, if there are enough of them.
+    fn compact(&mut self) -> Result<(), String>;
+}

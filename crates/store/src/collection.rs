@@ -1,0 +1,99 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use coracle_api::{Object, Revision};
+
+use crate::contents::undo;
+use crate::key::key;
+use crate::queue::{Operation, Write};
+use crate::state::CollectionId;
+use crate::{Expired, Filter, ReadError, Snapshot, Start, Store, Watch, WriteError};
+
+/// The objects of one resource, such as `deployments.apps`. The namespace of a cluster-scoped object is empty.
+///
+/// A write takes an object's canonical bytes without a resource version, which must carry the same namespace and name,
+/// and returns the object with one once it is durable and visible. If its future is dropped, it is made in full or not
+/// at all.
+#[derive(Clone)]
+pub struct Collection {
+    store: Store,
+    id: CollectionId,
+    name: Arc<str>,
+}
+
+impl Collection {
+    pub(crate) fn new(store: Store, id: CollectionId, name: &str) -> Self {
+        Self { store, id, name: name.into() }
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Object> {
+        let key = key(namespace, name);
+        self.store.shared().state.read()[self.id].objects().get(key.as_str()).cloned()
+    }
+
+    /// The collection at the store's current revision.
+    pub fn snapshot(&self) -> Snapshot {
+        let state = self.store.shared().state.read();
+        Snapshot { objects: state[self.id].objects().clone(), revision: state.revision() }
+    }
+
+    /// The collection as it was at `revision`. This costs in proportion to its changes since then.
+    pub fn snapshot_at(&self, revision: Revision) -> Result<Snapshot, ReadError> {
+        let (mut objects, later) = {
+            let state = self.store.shared().state.read();
+            if revision > state.revision() {
+                return Err(ReadError::Future { requested: revision, current: state.revision() });
+            }
+            if revision < state.oldest() {
+                return Err(Expired { requested: revision, oldest: state.oldest() }.into());
+            }
+            (state[self.id].objects().clone(), state[self.id].changes_after(revision)?)
+        };
+        undo(&mut objects, later);
+        Ok(Snapshot { objects, revision })
+    }
+
+    /// Follows the objects that pass `filter`. Only [`Start::After`] can fail.
+    pub fn watch(&self, start: Start, filter: Filter) -> Result<Watch, Expired> {
+        Watch::start(self.store.shared().clone(), self.id, start, filter)
+    }
+
+    /// Adds the object if there is none of that name.
+    pub async fn create(&self, namespace: &str, name: &str, bytes: Bytes) -> Result<Object, WriteError> {
+        self.write(namespace, name, Operation::Create, bytes).await
+    }
+
+    /// Replaces the object if it is at `expected`.
+    pub async fn update(
+        &self,
+        namespace: &str,
+        name: &str,
+        expected: Revision,
+        bytes: Bytes,
+    ) -> Result<Object, WriteError> {
+        self.write(namespace, name, Operation::Update { expected }, bytes).await
+    }
+
+    /// Removes the object if it is at `expected`. Watchers see `final_state` at the revision of the delete.
+    pub async fn delete(
+        &self,
+        namespace: &str,
+        name: &str,
+        expected: Revision,
+        final_state: Bytes,
+    ) -> Result<Object, WriteError> {
+        self.write(namespace, name, Operation::Delete { expected }, final_state).await
+    }
+
+    async fn write(
+        &self,
+        namespace: &str,
+        name: &str,
+        operation: Operation,
+        bytes: Bytes,
+    ) -> Result<Object, WriteError> {
+        let key = key(namespace, name).into();
+        let write = Write { collection: self.id, collection_name: self.name.clone(), key, operation, bytes };
+        self.store.shared().queue.submit(write).await
+    }
+}

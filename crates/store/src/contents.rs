@@ -1,0 +1,117 @@
+//! One collection's objects, and the recent changes that led to them.
+
+use std::collections::VecDeque;
+
+use coracle_api::{Object, Revision};
+use imbl::OrdMap;
+
+use crate::error::Expired;
+use crate::key::Key;
+
+pub(crate) fn size(object: &Object) -> usize {
+    object.bytes().len()
+}
+
+/// One committed write.
+#[derive(Clone)]
+pub(crate) struct Change {
+    pub key: Key,
+    /// What was written, at the write's revision. For a delete it is the object's final state.
+    pub object: Object,
+    pub previous: Option<Object>,
+    pub deleted: bool,
+}
+
+impl Change {
+    pub fn revision(&self) -> Revision {
+        self.object.revision()
+    }
+
+    /// The object that exists after the change.
+    pub fn current(&self) -> Option<&Object> {
+        (!self.deleted).then_some(&self.object)
+    }
+
+    /// The memory that only the history holds. The current object is either live or a later change's previous one.
+    fn weight(&self) -> usize {
+        let final_state = if self.deleted { size(&self.object) } else { 0 };
+        size_of::<Self>() + self.key.len() + self.previous.as_ref().map_or(0, size) + final_state
+    }
+}
+
+pub(crate) struct Contents {
+    objects: OrdMap<Key, Object>,
+    live_bytes: usize,
+    /// Every change after `oldest`, in order.
+    history: VecDeque<Change>,
+    history_bytes: usize,
+    /// Moves only when a change of this collection is forgotten, so that a busy collection does not expire the
+    /// watchers of a quiet one.
+    oldest: Revision,
+}
+
+impl Contents {
+    pub fn new(oldest: Revision) -> Self {
+        Self { objects: OrdMap::new(), live_bytes: 0, history: VecDeque::new(), history_bytes: 0, oldest }
+    }
+
+    pub fn objects(&self) -> &OrdMap<Key, Object> {
+        &self.objects
+    }
+
+    pub fn live_bytes(&self) -> usize {
+        self.live_bytes
+    }
+
+    pub fn history_bytes(&self) -> usize {
+        self.history_bytes
+    }
+
+    pub fn insert(&mut self, key: Key, object: Object) {
+        self.live_bytes += size(&object);
+        self.objects.insert(key, object);
+    }
+
+    pub fn apply(&mut self, change: Change) {
+        self.live_bytes -= change.previous.as_ref().map_or(0, size);
+        match change.current() {
+            Some(object) => self.insert(change.key.clone(), object.clone()),
+            None => drop(self.objects.remove(&change.key)),
+        }
+        self.history_bytes += change.weight();
+        self.history.push_back(change);
+    }
+
+    pub fn changes_after(&self, revision: Revision) -> Result<Vec<Change>, Expired> {
+        if revision < self.oldest {
+            return Err(Expired { requested: revision, oldest: self.oldest });
+        }
+        let first = self.history.partition_point(|change| change.revision() <= revision);
+        Ok(self.history.range(first..).cloned().collect())
+    }
+
+    /// Forgets the oldest change, and returns the bytes that this frees.
+    pub fn forget_one(&mut self) -> usize {
+        let Some(change) = self.history.pop_front() else { return 0 };
+        self.oldest = change.revision();
+        self.history_bytes -= change.weight();
+        change.weight()
+    }
+
+    pub fn forget_through(&mut self, revision: Revision) {
+        while self.history.front().is_some_and(|change| change.revision() <= revision) {
+            self.forget_one();
+        }
+        self.history.shrink_to(2 * self.history.len());
+    }
+}
+
+/// Turns the objects after `changes` into the objects before them.
+pub(crate) fn undo(objects: &mut OrdMap<Key, Object>, changes: Vec<Change>) {
+    for change in changes.into_iter().rev() {
+        match change.previous {
+            Some(previous) => objects.insert(change.key, previous),
+            None => objects.remove(&change.key),
+        };
+    }
+}

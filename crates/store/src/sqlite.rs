@@ -1,0 +1,251 @@
+//! The default backend: one SQLite table that logs every write under its revision.
+//!
+//! A commit only appends, which touches few pages. Obsolete rows are deleted later, many at a time and in order. The
+//! newest row always stays, even if it records a delete, because it holds the store's revision.
+
+use std::collections::HashSet;
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use coracle_api::Revision;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
+
+use crate::OpenError;
+use crate::backend::{Backend, EMPTY, Record, Stored};
+
+const FILE_NAME: &str = "store.db";
+const FORMAT: i32 = 1;
+
+/// Compaction waits for this many obsolete rows, or this many bytes of them.
+const GARBAGE_ROWS: usize = 512;
+const GARBAGE_BYTES: usize = 2 << 20;
+/// Free pages are kept for reuse up to this number, or a quarter of the file.
+const SPARE_PAGES: i64 = 256;
+
+/// The cache is small because reads never come here.
+const SETTINGS: &str = "
+    PRAGMA synchronous = FULL;
+    PRAGMA cache_size = -512;
+    PRAGMA wal_autocheckpoint = 128;
+    PRAGMA journal_size_limit = 4194304;
+    PRAGMA temp_store = MEMORY;";
+
+const SCHEMA: &str = "
+    CREATE TABLE log (
+        revision INTEGER PRIMARY KEY,
+        collection TEXT NOT NULL,
+        key TEXT NOT NULL,
+        checksum INTEGER NOT NULL,
+        bytes BLOB
+    ) STRICT;";
+
+pub(crate) struct Sqlite {
+    connection: Connection,
+    path: PathBuf,
+    newest: Revision,
+    /// Rows that a later one replaced, and rows that record deletes.
+    garbage: Vec<Revision>,
+    garbage_bytes: usize,
+}
+
+/// What went wrong while opening, short of the file's name.
+enum Fault {
+    Sqlite(rusqlite::Error),
+    Io(io::Error),
+    NewerFormat(i32),
+    Damaged(String),
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl Fault {
+    fn at(self, path: &Path) -> OpenError {
+        let path = path.to_owned();
+        match self {
+            Self::Sqlite(error) => match error.sqlite_error_code() {
+                Some(ErrorCode::DatabaseBusy) => OpenError::Locked { path },
+                // Errors without a code are values of the wrong type.
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
+                    OpenError::Damaged { path, cause: error.to_string() }
+                }
+                Some(_) => OpenError::Unavailable { path, cause: error.to_string() },
+            },
+            Self::Io(error) => OpenError::Unavailable { path, cause: error.to_string() },
+            Self::NewerFormat(found) => OpenError::NewerFormat { path, found, known: FORMAT },
+            Self::Damaged(cause) => OpenError::Damaged { path, cause },
+        }
+    }
+}
+
+impl Sqlite {
+    pub fn open(folder: &Path) -> Result<Self, OpenError> {
+        let path = folder.join(FILE_NAME);
+        let (connection, newest) = connect(&path).map_err(|fault| fault.at(&path))?;
+        Ok(Self { connection, path, newest, garbage: Vec::new(), garbage_bytes: 0 })
+    }
+
+    fn read_log(&mut self, take: &mut dyn FnMut(Stored<'_>)) -> Result<(), Fault> {
+        let mut statement = self
+            .connection
+            .prepare("SELECT revision, collection, key, checksum, bytes FROM log ORDER BY revision DESC")?;
+        let mut rows = statement.query([])?;
+        let mut seen = HashSet::new();
+        while let Some(row) = rows.next()? {
+            let record @ Record { collection, key, revision, bytes, .. } = read_record(row)?;
+            if row.get::<_, u32>("checksum")? != checksum(&record) {
+                return Err(Fault::Damaged(format!("wrong checksum at revision {revision}")));
+            }
+            let is_newest = seen.insert([collection, "\0", key].concat());
+            match bytes {
+                Some(bytes) if is_newest => take(Stored { collection, key, revision, bytes }),
+                _ => {
+                    self.garbage.push(revision);
+                    self.garbage_bytes += bytes.map_or(0, <[u8]>::len);
+                }
+            }
+        }
+        self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        Ok(())
+    }
+
+    fn append(&self, records: &[Record<'_>]) -> rusqlite::Result<()> {
+        self.transaction(|| {
+            let mut insert = self.connection.prepare_cached("INSERT INTO log VALUES (?, ?, ?, ?, ?)")?;
+            records.iter().try_for_each(|record| {
+                let values = (row_id(record.revision), record.collection, record.key, checksum(record), record.bytes);
+                insert.execute(values).map(drop)
+            })
+        })
+    }
+
+    /// All garbage goes at once, so the record of a delete never goes before the rows that it hides.
+    fn delete_garbage(&self) -> rusqlite::Result<()> {
+        self.transaction(|| {
+            let mut delete = self.connection.prepare_cached("DELETE FROM log WHERE revision = ?")?;
+            for &revision in self.garbage.iter().filter(|&&revision| revision != self.newest) {
+                delete.execute([row_id(revision)])?;
+            }
+            let pages = |kind| self.connection.pragma_query_value(None, kind, |row| row.get::<_, i64>(0));
+            let excess = pages("freelist_count")? - SPARE_PAGES.max(pages("page_count")? / 4);
+            if excess > 0 {
+                self.connection.pragma(None, "incremental_vacuum", excess, |_| Ok(()))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Unlike rusqlite's own transactions, this parses no SQL.
+    fn transaction(&self, work: impl FnOnce() -> rusqlite::Result<()>) -> rusqlite::Result<()> {
+        let run = |sql| self.connection.prepare_cached(sql)?.execute([]).map(drop);
+        // Some errors roll back by themselves and some do not.
+        let roll_back = || if self.connection.is_autocommit() { Ok(()) } else { run("ROLLBACK") };
+        roll_back()?;
+        run("BEGIN")?;
+        work().and_then(|()| run("COMMIT")).or_else(|error| roll_back().and(Err(error)))
+    }
+}
+
+impl Backend for Sqlite {
+    fn revision(&self) -> Revision {
+        self.newest
+    }
+
+    fn load(&mut self, take: &mut dyn FnMut(Stored<'_>)) -> Result<(), OpenError> {
+        self.read_log(take).map_err(|fault| fault.at(&self.path))
+    }
+
+    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), String> {
+        self.append(records).map_err(|error| error.to_string())?;
+        for record in records {
+            self.newest = record.revision;
+            self.garbage.extend(record.bytes.is_none().then_some(record.revision));
+            self.garbage.extend(record.replaces.map(|replaced| replaced.revision));
+            self.garbage_bytes += record.replaces.map_or(0, |replaced| replaced.size);
+        }
+        Ok(())
+    }
+
+    fn compact(&mut self) -> Result<(), String> {
+        if self.garbage.len() >= GARBAGE_ROWS || self.garbage_bytes >= GARBAGE_BYTES {
+            self.garbage.sort_unstable();
+            self.delete_garbage().map_err(|error| error.to_string())?;
+            self.garbage.retain(|&revision| revision == self.newest);
+            self.garbage_bytes = 0;
+        }
+        Ok(())
+    }
+}
+
+fn connect(path: &Path) -> Result<(Connection, Revision), Fault> {
+    // SQLite takes a relative path that starts with "file:" for a URI.
+    let path = std::path::absolute(path).and_then(|path| create_private(&path).map(|()| path)).map_err(Fault::Io)?;
+    let connection =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(Duration::ZERO)?;
+    // Until it has been read in full and found sound, the file is left as it is.
+    connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    // This mode keeps other processes out, and saves each transaction its locking calls and shared memory.
+    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    let format = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    connection.execute_batch(SETTINGS)?;
+    match format {
+        0 => connection.execute_batch(&format!(
+            "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
+             BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"
+        ))?,
+        FORMAT => {}
+        newer => return Err(Fault::NewerFormat(newer)),
+    }
+    let newest = connection.query_one("SELECT max(revision) FROM log", [], |row| row.get::<_, Option<i64>>(0))?;
+    Ok((connection, newest.map_or(EMPTY, revision_of)))
+}
+
+/// Makes the file before SQLite does, which then gives its mode to the write-ahead log as well.
+fn create_private(path: &Path) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    if !folder.is_dir() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        File::open(folder.parent().unwrap_or(folder))?.sync_all()?;
+    }
+    // An existing file must not be opened: closing it would release a lock that this process holds on it.
+    match File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn read_record<'a>(row: &'a Row<'_>) -> rusqlite::Result<Record<'a>> {
+    Ok(Record {
+        revision: revision_of(row.get(0)?),
+        collection: row.get_ref(1)?.as_str()?,
+        key: row.get_ref(2)?.as_str()?,
+        bytes: row.get_ref(4)?.as_blob_or_null()?,
+        replaces: None,
+    })
+}
+
+/// SQLite notices damage to its own structure, but not to what it holds.
+fn checksum(record: &Record<'_>) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&row_id(record.revision).to_be_bytes());
+    hasher.update(record.collection.as_bytes());
+    hasher.update(record.key.as_bytes());
+    hasher.update(record.bytes.unwrap_or_default());
+    hasher.finalize()
+}
+
+fn row_id(revision: Revision) -> i64 {
+    revision.0.cast_signed()
+}
+
+fn revision_of(row_id: i64) -> Revision {
+    Revision(row_id.cast_unsigned())
+}

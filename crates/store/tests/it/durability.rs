@@ -1,0 +1,85 @@
+//! Each test here runs itself again as a child process that writes to a store.
+
+use std::collections::HashMap;
+use std::env;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use coracle_api::Revision;
+use coracle_store::{Filter, OpenError, Start, Store, WriteError};
+use futures_util::future::join_all;
+
+use crate::{bytes, drain, folder, put, value};
+
+const CHILD_FOLDER: &str = "CORACLE_TEST_STORE";
+
+fn child(test: &str, folder: &Path, shell_setup: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("{shell_setup}; exec \"$@\""), "sh"]).arg(env::current_exe().expect("a test program"));
+    command.args(["--exact", &format!("durability::{test}"), "--nocapture"]).env(CHILD_FOLDER, folder);
+    command.stdout(Stdio::piped());
+    command
+}
+
+fn store_if_child() -> Option<Store> {
+    env::var_os(CHILD_FOLDER).map(|folder| Store::open(folder.as_ref()).expect("the parent has closed the store"))
+}
+
+#[tokio::test]
+async fn a_killed_process_loses_no_acknowledged_write() {
+    if let Some(store) = store_if_child() {
+        let things = &store.collection("things");
+        let write_on = |name| async move {
+            loop {
+                // Large enough to keep compactions and checkpoints going.
+                let object = put(things, name, &name.repeat(20_000)).await;
+                println!("\nacknowledged {name} {}", object.revision());
+            }
+        };
+        join_all(["a", "b", "c", "d", "e", "f"].map(write_on)).await;
+    }
+    let folder = folder();
+    let mut highest = Revision(0);
+    for round in 0..12 {
+        let mut writer = child("a_killed_process_loses_no_acknowledged_write", folder.path(), ":").spawn().unwrap();
+        let lines = BufReader::new(writer.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let mut acknowledged = HashMap::new();
+        for (count, line) in lines.filter(|line| line.starts_with("acknowledged")).enumerate() {
+            let [_, name, revision] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            let revision: Revision = revision.parse().unwrap();
+            assert!(revision > highest, "revision {revision} was used twice");
+            acknowledged.insert(name.to_owned(), revision);
+            if count == round * 23 {
+                assert!(matches!(Store::open(folder.path()), Err(OpenError::Locked { .. })));
+                writer.kill().unwrap();
+            }
+        }
+        assert_eq!(writer.wait().unwrap().code(), None, "the writer ended by itself");
+        let store = Store::open(folder.path()).unwrap();
+        for (name, revision) in acknowledged {
+            let object = store.collection("things").get("", &name).unwrap();
+            assert!(object.revision() >= revision && value(&object) == name.repeat(20_000), "{object:?} < {revision}");
+        }
+        highest = store.revision();
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_the_disk_refuses_fails_and_the_store_goes_on() {
+    if let Some(store) = store_if_child() {
+        let things = store.collection("things");
+        let mut watch = things.watch(Start::Now, Filter::all()).unwrap();
+        let refused = things.create("", "large", bytes("", "large", &"x".repeat(3 << 20))).await;
+        assert!(matches!(refused, Err(WriteError::Failed(_))), "{refused:?}");
+        assert_eq!((things.get("", "large"), drain(&mut watch)), (None, vec![]));
+        put(&things, "small", "1").await;
+        return assert_eq!(drain(&mut watch).len(), 1);
+    }
+    let folder = folder();
+    let test = "a_write_that_the_disk_refuses_fails_and_the_store_goes_on";
+    let output = child(test, folder.path(), "trap '' XFSZ; ulimit -f 2000").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let snapshot = Store::open(folder.path()).unwrap().collection("things").snapshot();
+    assert!(snapshot.len() == 1 && snapshot.get("", "small").is_some());
+}
