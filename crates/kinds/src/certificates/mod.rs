@@ -1,0 +1,5 @@
+//! The kinds of the `certificates` group.
+
+use crate::AnyStrategy;
+
+pub(crate) static KINDS: &[AnyStrategy] = &[];

@@ -1,0 +1,5 @@
+//! The kinds of the `resource` group.
+
+use crate::AnyStrategy;
+
+pub(crate) static KINDS: &[AnyStrategy] = &[];
