@@ -1,1 +1,15 @@
-//! OpenAPI and discovery documents.
+//! Discovery and OpenAPI documents, as plain functions of the resources that a server has. No I/O and no cache.
+//!
+//! `routes` says which operations exist and `schemas` what they carry; `v2` and `v3` write both in their own way.
+
+mod descriptions;
+pub mod discovery;
+mod document;
+mod gnostic;
+mod groups;
+mod operation;
+mod parameters;
+mod routes;
+mod schemas;
+pub mod v2;
+pub mod v3;
