@@ -1,1 +1,19 @@
 //! The volumes of pods.
+//!
+//! [`Projection`] and [`Downward`] work out what a volume holds and do no I/O. [`Volumes`] puts it on the host; its
+//! calls block. Fetching the objects that a projection names is the caller's job.
+
+mod beneath;
+mod downward;
+mod error;
+mod host_path;
+mod layout;
+mod projection;
+mod remove;
+mod writer;
+
+pub use downward::Downward;
+pub use error::{Error, Result};
+pub use layout::{PodVolumes, Volumes};
+pub use projection::{Contents, Data, Projection, Source, SourceKind, TokenSpec};
+pub use writer::{File, Files};
