@@ -16,11 +16,11 @@ use serde_json::{Map, Value};
 
 /// The schemas of these types and of all that they refer to.
 macro_rules! schemas {
-    ($($($module:ident)::+ { $($name:ident),+ })+) => {{
+    ($($($module:ident)::+ { $($name:ident $(<$argument:ty>)?),+ })+) => {{
         let mut generator = SchemaGenerator::default();
         $({
             use $($module)::+ as module;
-            $(generator.subschema_for::<module::$name>();)+
+            $(generator.subschema_for::<module::$name $(<$argument>)?>();)+
         })+
         generator.take_definitions(false)
     }};
@@ -53,7 +53,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         discovery::v1 { EndpointSlice }
         events::v1 { Event }
         flowcontrol::v1 { FlowSchema, PriorityLevelConfiguration }
-        meta::v1 { APIGroupList, APIResourceList, APIVersions, DeleteOptions, Patch, Status }
+        meta::v1 { APIGroupList, APIResourceList, APIVersions, DeleteOptions, Patch, Status, WatchEvent<()> }
         networking::v1 { IPAddress, Ingress, IngressClass, NetworkPolicy, ServiceCIDR }
         node::v1 { RuntimeClass }
         policy::v1 { Eviction, PodDisruptionBudget }

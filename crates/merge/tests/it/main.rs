@@ -1,0 +1,4 @@
+mod ownership;
+mod patches;
+mod properties;
+mod world;
