@@ -1,10 +1,12 @@
 //! What a runtime reports when it cannot do something.
 
+use serde::{Deserialize, Serialize};
+
 /// The result of a call to a runtime.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Each message is fit to be shown to the user as it is.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
     /// No sandbox or container has this id.
     #[error("{0} was not found")]
@@ -18,4 +20,10 @@ pub enum Error {
     /// Anything else.
     #[error("{0}")]
     Failed(String),
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
 }

@@ -60,7 +60,7 @@ pub trait Runtime: Send + Sync {
     async fn connect(&self, sandbox: &SandboxId, port: u16) -> Result<Box<dyn Connection>>;
 }
 
-/// A process's standard input. Dropping it signals the end of the input.
+/// A process's standard input. Dropping it ends the input, unless that is a terminal.
 pub type Input = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// A process's standard output or error. A process whose output is not read comes to wait.

@@ -1,0 +1,151 @@
+//! The last steps before a program runs, shared by a container's first process and every exec.
+
+use std::convert::Infallible;
+use std::ffi::CString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{DumpableBehavior, Gid, Uid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use serde::{Deserialize, Serialize};
+
+use super::identity::Identity;
+use super::{Stdio, capabilities, mounting};
+use crate::{ContainerConfig, sys};
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Settled once, at the container's start, so that it cannot gain anything by rewriting its `/etc/passwd`.
+#[derive(Serialize, Deserialize)]
+pub struct Process {
+    pub identity: Identity,
+    pub working_dir: PathBuf,
+    pub oom_score_adj: i32,
+    environment: Environment,
+    capabilities: u64,
+    no_new_privileges: bool,
+}
+
+impl Process {
+    pub fn resolve(config: &ContainerConfig) -> Result<Self> {
+        let identity = Identity::look_up(&config.user)?;
+        let mut environment = Environment::from_last_values(&config.env);
+        environment.default_to("PATH", DEFAULT_PATH);
+        environment.default_to("HOSTNAME", &rustix::system::uname().nodename().to_string_lossy());
+        environment.default_to("HOME", &identity.home);
+        Ok(Self {
+            identity,
+            working_dir: Path::new("/").join(&config.working_dir),
+            oom_score_adj: config.oom_score_adj,
+            environment,
+            capabilities: capabilities::resolve(&config.security, capabilities::available()?)?.bits(),
+            no_new_privileges: config.security.no_new_privileges,
+        })
+    }
+
+    pub fn run(mut self, command: &[String], stdio: &Stdio) -> Result<Infallible> {
+        if matches!(stdio, Stdio::Terminal) {
+            self.environment.default_to("TERM", "xterm");
+        }
+        mounting::open(&self.working_dir, OFlags::PATH | OFlags::DIRECTORY)
+            .and_then(rustix::process::fchdir)
+            .with_context(|| format!("cannot enter the working directory {}", self.working_dir.display()))?;
+        rustix::process::umask(Mode::WGRP | Mode::WOTH);
+        thread::disable_transparent_huge_pages(false)?;
+        sys::reset_signals();
+        drop_privileges(&self.identity, CapabilitySet::from_bits_retain(self.capabilities), self.no_new_privileges)?;
+        self.execute(command)
+    }
+
+    fn execute(&self, command: &[String]) -> Result<Infallible> {
+        let program = command.first().context("no command was given")?;
+        let arguments: Vec<_> = command
+            .iter()
+            .map(|argument| CString::new(argument.as_str()).context("the command holds a NUL byte"))
+            .collect::<Result<_>>()?;
+        let environment = self.environment.entries()?;
+        let attempt = |path: &str| Ok::<_, anyhow::Error>(sys::execute(&CString::new(path)?, &arguments, &environment));
+        if program.contains('/') {
+            bail!("exec: {program:?}: {}", attempt(program)?);
+        }
+        let mut refusal = None;
+        for folder in self.environment.get("PATH").unwrap_or_default().split(':').filter(|folder| !folder.is_empty()) {
+            let path = format!("{folder}/{program}");
+            if Path::new(&path).is_file() {
+                refusal = refusal.or(Some(attempt(&path)?));
+            }
+        }
+        match refusal {
+            Some(error) => bail!("exec: {program:?}: {error}"),
+            None => bail!("exec: {program:?}: executable file not found in $PATH"),
+        }
+    }
+}
+
+pub fn drop_privileges(identity: &Identity, keep: CapabilitySet, no_new_privileges: bool) -> Result<()> {
+    sys::leave_session_keyring().context("cannot make a session keyring")?;
+    if no_new_privileges {
+        thread::set_no_new_privs(true)?;
+    }
+    let unwanted =
+        (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit)).filter(|one| !keep.contains(*one));
+    for capability in unwanted {
+        match thread::remove_capability_from_bounding_set(capability) {
+            // This is past the last one that the kernel knows.
+            Err(rustix::io::Errno::INVAL) => break,
+            outcome => outcome.context("cannot drop capabilities")?,
+        }
+    }
+    thread::set_keep_capabilities(true)?;
+    let (uid, gid) = (Uid::from_raw(identity.uid), Gid::from_raw(identity.gid));
+    let groups: Vec<Gid> = identity.groups.iter().copied().map(Gid::from_raw).collect();
+    thread::set_thread_groups(&groups).context("cannot set the supplemental groups")?;
+    thread::set_thread_res_gid(gid, gid, gid).context("cannot set the group")?;
+    thread::set_thread_res_uid(uid, uid, uid).context("cannot set the user")?;
+    // A change of user resets this to the host's choice.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let sets = CapabilitySets { effective: keep, permitted: keep, inheritable: CapabilitySet::empty() };
+    thread::set_capabilities(None, sets).context("cannot set the capabilities")
+}
+
+/// Lowering the score takes `CAP_SYS_RESOURCE`. Without that, the process keeps the one it has.
+pub fn adjust_oom_score(score: i32) -> Result<()> {
+    match std::fs::write("/proc/self/oom_score_adj", score.clamp(-1000, 1000).to_string()) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+        outcome => outcome.context("cannot set the OOM score"),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Environment(Vec<(String, String)>);
+
+impl Environment {
+    fn from_last_values(variables: &[(String, String)]) -> Self {
+        let mut seen = std::collections::BTreeSet::new();
+        let mut unique: Vec<_> = variables.iter().rev().filter(|(name, _)| seen.insert(name)).cloned().collect();
+        unique.reverse();
+        Self(unique)
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    fn default_to(&mut self, name: &str, value: &str) {
+        if self.get(name).is_none() {
+            self.0.push((name.into(), value.into()));
+        }
+    }
+
+    /// The error leaves the value out, since it may be a secret.
+    fn entries(&self) -> Result<Vec<CString>> {
+        let entry = |(name, value): &(String, String)| {
+            CString::new(format!("{name}={value}"))
+                .ok()
+                .with_context(|| format!("the variable {name:?} holds a NUL byte"))
+        };
+        self.0.iter().map(entry).collect()
+    }
+}

@@ -1,0 +1,33 @@
+//! One round of waiting for descriptors.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+#[derive(Default)]
+pub struct Interests<'a>(Vec<PollFd<'a>>);
+
+impl<'a> Interests<'a> {
+    pub fn read(&mut self, fd: BorrowedFd<'a>) {
+        self.add(fd, PollFlags::IN);
+    }
+
+    /// Errors and hang-ups are reported whatever the flags.
+    pub fn add(&mut self, fd: BorrowedFd<'a>, flags: PollFlags) {
+        self.0.push(PollFd::from_borrowed_fd(fd, flags));
+    }
+
+    pub fn wait(mut self) -> Ready {
+        // An interrupted wait is a round in which nothing is ready.
+        let _ = poll(&mut self.0, None);
+        Ready(self.0.iter().filter(|fd| !fd.revents().is_empty()).map(|fd| fd.as_fd().as_raw_fd()).collect())
+    }
+}
+
+pub struct Ready(Vec<RawFd>);
+
+impl Ready {
+    pub fn has(&self, fd: impl AsFd) -> bool {
+        self.0.contains(&fd.as_fd().as_raw_fd())
+    }
+}

@@ -1,0 +1,22 @@
+//! Real containers, looked at from inside. Each test runs on a private machine, and is left out without root.
+
+mod confinement;
+mod filesystem;
+mod harness;
+mod lifecycle;
+mod limits;
+mod namespaces;
+mod recovery;
+mod sessions;
+
+/// The test harness owns `main`, so the runtime is entered just before it.
+#[used]
+#[expect(unsafe_code)]
+// SAFETY: The section holds functions that take no arguments, and the standard library is ready when they run.
+#[unsafe(link_section = ".init_array")]
+static ENTER: extern "C" fn() = {
+    extern "C" fn enter() {
+        coracle_runtime::enter();
+    }
+    enter
+};
