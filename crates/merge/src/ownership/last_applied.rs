@@ -40,6 +40,9 @@ pub fn refresh(object: &mut Value, applied: &Value) {
     if let Some(Value::Object(annotations)) = applied.pointer_mut(ANNOTATIONS) {
         annotations.remove(ANNOTATION);
     }
+    if let Some(Value::Object(metadata)) = applied.get_mut("metadata") {
+        metadata.retain(|name, value| name != "annotations" || !value.is_null());
+    }
     let Some(Value::Object(annotations)) = object.pointer_mut(ANNOTATIONS) else { return };
     annotations.insert(ANNOTATION.into(), Value::String(go_json(&applied) + "\n"));
     let size: usize = annotations.iter().map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();

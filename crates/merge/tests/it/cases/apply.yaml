@@ -98,7 +98,7 @@ kubectl inherits what it applied from the client and nobody changed, and keeps t
     with: {spec: {hostname: i, subdomain: t}}
     error: 'Apply failed with 1 conflict: conflict with "kubectl-client-side-apply" using v1: .spec.subdomain'
   - apply: kubectl
-    with: {spec: {hostname: i}}
+    with: {metadata: {annotations: null}, spec: {hostname: i}}
     object:
       /metadata/annotations:
         kubectl.kubernetes.io/last-applied-configuration: |
