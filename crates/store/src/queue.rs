@@ -92,6 +92,10 @@ impl Queue {
         self.waiting.lock().len()
     }
 
+    pub fn is_open(&self) -> bool {
+        !self.room.is_closed()
+    }
+
     /// Refuses further writes.
     pub fn close(&self) {
         let _waiting = self.waiting.lock();

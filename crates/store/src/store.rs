@@ -86,6 +86,11 @@ impl Store {
         dispatched.wait_for(|&reached| reached >= revision).await.expect("the store holds the sender");
     }
 
+    /// Whether writes are still taken.
+    pub fn is_open(&self) -> bool {
+        self.shared().queue.is_open()
+    }
+
     /// Blocks until the queued writes are made, ends all watches and releases the files. Reads still work afterwards.
     pub fn close(&self) {
         self.0.close();
