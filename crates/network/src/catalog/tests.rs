@@ -1,0 +1,84 @@
+use super::*;
+use crate::frontend::Protocol;
+use crate::tests;
+
+const WEB: &str = "clusterIP: 10.96.1.1, ports: [{name: http, protocol: TCP, port: 80, nodePort: 30080}]";
+const CLUSTER_IP: Frontend =
+    Frontend { host: Host::ClusterIp(std::net::Ipv4Addr::new(10, 96, 1, 1)), protocol: Protocol::Tcp, port: 80 };
+const NODE_PORT: Frontend = Frontend { host: Host::Node, protocol: Protocol::Tcp, port: 30080 };
+
+fn service(name: &str, spec: &str) -> Arc<Service> {
+    Arc::new(Service::of(&tests::service(name, spec)))
+}
+
+/// Its endpoints are 10.0.0.1, 10.0.0.2 and so on, each with the given further fields.
+fn slice(name: &str, endpoints: &[&str]) -> Arc<Slice> {
+    let endpoints = endpoints.iter().zip(1..).map(|(fields, last)| format!("{{addresses: [10.0.0.{last}], {fields}}}"));
+    let ports = "{name: other, port: 1}, {name: http, protocol: UDP, port: 2}, {name: http, port: 8080}";
+    let content = format!("ports: [{ports}], endpoints: [{}]", Vec::from_iter(endpoints).join(", "));
+    Arc::new(Slice::of(&tests::slice(name, &content), "here").unwrap())
+}
+
+/// The last byte of each endpoint's address.
+fn chosen(catalog: &Catalog, frontend: Frontend) -> Vec<u8> {
+    let endpoints = catalog.backends(frontend).endpoints;
+    assert!(endpoints.iter().all(|endpoint| endpoint.port() == 8080));
+    endpoints.iter().map(|endpoint| endpoint.ip().octets()[3]).collect()
+}
+
+#[test]
+fn endpoints_are_chosen_by_readiness_and_traffic_policy() {
+    let unready = "conditions: {ready: false}";
+    let draining = "conditions: {ready: false, serving: true, terminating: true}";
+    let stopped = "conditions: {ready: false, serving: false, terminating: true}";
+    let draining_here = &*format!("nodeName: here, {draining}");
+    let cases: [(&str, &[&str], [&[u8]; 2]); 6] = [
+        ("", &["", unready, draining, "conditions: {ready: true}"], [&[1, 4], &[1, 4]]),
+        ("", &[unready, draining, stopped], [&[2], &[2]]),
+        ("", &[unready, stopped], [&[], &[]]),
+        ("internalTrafficPolicy: Local", &["nodeName: there", "nodeName: here"], [&[2], &[1, 2]]),
+        ("externalTrafficPolicy: Local", &["nodeName: there"], [&[1], &[]]),
+        ("externalTrafficPolicy: Local", &["nodeName: there", draining_here], [&[1], &[2]]),
+    ];
+    for (policy, endpoints, expected) in cases {
+        let mut catalog = Catalog::default();
+        // The same endpoints twice, as while they move between slices.
+        catalog.replace_slice(None, Some(&slice("web-1", endpoints)));
+        catalog.replace_service(None, Some(&service("web", &format!("{WEB}, {policy}"))));
+        catalog.replace_slice(None, Some(&slice("web-2", endpoints)));
+        assert_eq!([CLUSTER_IP, NODE_PORT].map(|it| chosen(&catalog, it)), expected, "{policy} {endpoints:?}");
+    }
+}
+
+#[test]
+fn only_a_change_that_matters_touches_frontends() {
+    let (mut catalog, first) = (Catalog::default(), slice("web-1", &[""]));
+    catalog.replace_service(None, Some(&service("web", WEB)));
+    catalog.replace_slice(None, Some(&first));
+    assert_eq!(catalog.take_touched(), [CLUSTER_IP, NODE_PORT].into());
+    catalog.replace_slice(Some(&first), Some(&slice("web-1", &["zone: north"])));
+    catalog.replace_slice(None, Some(&slice("other-1", &[""])));
+    assert_eq!(catalog.take_touched(), [].into());
+    catalog.replace_slice(Some(&first), None);
+    assert_eq!(catalog.take_touched(), [CLUSTER_IP, NODE_PORT].into());
+}
+
+#[test]
+fn an_address_passes_to_a_new_service_even_if_the_old_one_is_seen_to_go_later() {
+    let (mut catalog, old) = (Catalog::default(), service("old", WEB));
+    catalog.replace_service(None, Some(&old));
+    catalog.replace_service(None, Some(&service("web", WEB)));
+    catalog.replace_slice(None, Some(&slice("web-1", &[""])));
+    catalog.replace_service(Some(&old), None);
+    assert_eq!(chosen(&catalog, CLUSTER_IP), [1]);
+}
+
+#[test]
+fn a_service_of_another_proxy_has_a_name_but_no_frontends() {
+    let mut foreign = tests::service("web", WEB);
+    foreign.metadata.labels.insert("service.kubernetes.io/service-proxy-name".into(), "other".into());
+    let mut catalog = Catalog::default();
+    catalog.replace_service(None, Some(&Arc::new(Service::of(&foreign))));
+    assert!(catalog.service(&Key::new("shop", "web")).is_some());
+    assert_eq!(catalog.frontends().count(), 0);
+}
