@@ -1,0 +1,108 @@
+//! Reading a log that is rotated meanwhile: `PATH` becomes `PATH.1`, that becomes `PATH.2`, and so on.
+
+use std::io::{self, ErrorKind, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use tokio::fs::File;
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
+
+const BLOCK_BYTES: usize = 64 << 10;
+
+pub struct LogFiles {
+    path: PathBuf,
+    file: File,
+    /// The file after this one. Once it exists, nothing more is added to this one.
+    successor: Option<File>,
+    /// How much more to read, if there is a fixed end.
+    remaining: Option<u64>,
+    block: Vec<u8>,
+}
+
+impl LogFiles {
+    pub async fn open(path: PathBuf) -> io::Result<Self> {
+        let file = match open_if_present(&path).await? {
+            Some(file) => file,
+            // In the middle of a rotation.
+            None => File::open(rotated(&path, 1)).await?,
+        };
+        Ok(Self { path, file, successor: None, remaining: None, block: vec![0; BLOCK_BYTES] })
+    }
+
+    /// Moves to the start of the last `records` complete records.
+    pub async fn skip_to_last(&mut self, records: u64) -> io::Result<()> {
+        let mut line_ends_to_pass = records;
+        let mut position = self.file.metadata().await?.len();
+        'search: while position > 0 {
+            let block = &mut self.block[..position.min(BLOCK_BYTES as u64) as usize];
+            self.file.seek(SeekFrom::Start(position - block.len() as u64)).await?;
+            self.file.read_exact(block).await?;
+            for byte in block.iter().rev() {
+                if *byte == b'\n' {
+                    let Some(fewer) = line_ends_to_pass.checked_sub(1) else { break 'search };
+                    line_ends_to_pass = fewer;
+                }
+                position -= 1;
+            }
+        }
+        self.file.seek(SeekFrom::Start(position)).await.map(drop)
+    }
+
+    pub async fn stop_at_present_end(&mut self) -> io::Result<()> {
+        let (end, position) = (self.file.metadata().await?.len(), self.file.stream_position().await?);
+        self.remaining = Some(end.saturating_sub(position));
+        Ok(())
+    }
+
+    /// The next bytes, or none if all that was written has been read.
+    pub async fn read(&mut self) -> io::Result<&[u8]> {
+        if let Some(remaining) = &mut self.remaining {
+            let count = (&mut self.file).take(*remaining).read(&mut self.block).await?;
+            *remaining -= count as u64;
+            return Ok(&self.block[..count]);
+        }
+        loop {
+            let count = self.file.read(&mut self.block).await?;
+            if count > 0 {
+                return Ok(&self.block[..count]);
+            }
+            if let Some(successor) = self.successor.take() {
+                self.file = successor;
+                continue;
+            }
+            // If there is one, this file is read once more: it may have grown just before its rotation.
+            self.successor = self.find_successor().await?;
+            if self.successor.is_none() {
+                return Ok(&[]);
+            }
+        }
+    }
+
+    /// Searches from the newest file to the oldest, the way that rotation moves them, so that none slips past. If
+    /// this file has been dropped already, the oldest one is next.
+    async fn find_successor(&self) -> io::Result<Option<File>> {
+        let own = self.file.metadata().await?.ino();
+        let (mut newer, mut gaps) = (None, 0);
+        for age in 0.. {
+            match open_if_present(&rotated(&self.path, age)).await? {
+                Some(file) if file.metadata().await?.ino() == own => break,
+                Some(file) => (newer, gaps) = (Some(file), 0),
+                // A rotation in progress leaves one gap.
+                None if gaps == 0 => gaps = 1,
+                None => break,
+            }
+        }
+        Ok(newer)
+    }
+}
+
+fn rotated(path: &Path, age: u32) -> PathBuf {
+    if age == 0 { path.to_owned() } else { path.with_added_extension(age.to_string()) }
+}
+
+async fn open_if_present(path: &Path) -> io::Result<Option<File>> {
+    match File::open(path).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        opened => opened.map(Some),
+    }
+}

@@ -1,0 +1,126 @@
+//! The node's HTTPS API, with the kubelet's paths: health, pods, logs, exec, attach and port-forward.
+
+mod logs;
+mod query;
+mod reply;
+mod sessions;
+mod target;
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_api::core::{Pod, PodList};
+use coracle_runtime::Runtime;
+use http::request::Parts;
+use http::{Method, StatusCode};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use percent_encoding::percent_decode_str;
+use rustls::ServerConfig;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+
+use self::query::Query;
+use self::reply::{Failure, Reply};
+use self::target::Target;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How many connections may be open whose client has not yet shown a certificate.
+const MAX_HANDSHAKES: usize = 256;
+/// The pause after a failed `accept`, which usually means that descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// The pods of this node, each with the latest status that the node has worked out.
+pub trait Pods: Send + Sync {
+    fn get(&self, namespace: &str, name: &str) -> Option<Pod>;
+    fn list(&self) -> Vec<Pod>;
+}
+
+/// Serves clients whose certificate `tls` accepts, until it is dropped.
+pub async fn serve(listener: TcpListener, tls: &ServerConfig, pods: Arc<dyn Pods>, runtime: Arc<dyn Runtime>) {
+    let mut tls = tls.clone();
+    // HTTP/2 cannot upgrade.
+    tls.alpn_protocols = vec![b"http/1.1".to_vec()];
+    let api = Arc::new(Api { tls: Arc::new(tls).into(), pods, runtime, log_changes: logs::Changes::default() });
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    let mut connections = JoinSet::new();
+    loop {
+        let turn = handshakes.clone().acquire_owned().await.expect("the semaphore is never closed");
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((socket, _)) => drop(connections.spawn(api.clone().serve_connection(socket, turn))),
+                Err(error) => {
+                    tracing::warn!(%error, "the node API cannot accept a connection");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            },
+            Some(ended) = connections.join_next() => if let Ok(Err(error)) = ended {
+                tracing::debug!(%error, "a connection to the node API failed");
+            },
+        }
+    }
+}
+
+struct Api {
+    tls: TlsAcceptor,
+    pods: Arc<dyn Pods>,
+    runtime: Arc<dyn Runtime>,
+    log_changes: logs::Changes,
+}
+
+impl Api {
+    async fn serve_connection(self: Arc<Self>, socket: TcpStream, turn: OwnedSemaphorePermit) -> io::Result<()> {
+        socket.set_nodelay(true)?;
+        // A session may be silent for days, so only the kernel can tell that its peer has died.
+        rustix::net::sockopt::set_socket_keepalive(&socket, true)?;
+        let socket = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket)).await??;
+        if socket.get_ref().1.peer_certificates().is_none() {
+            return Err(io::Error::other("the client has no certificate"));
+        }
+        drop(turn);
+        let service = service_fn(|request: http::Request<_>| async {
+            Ok::<_, Infallible>(self.answer(request.into_parts().0).await.unwrap_or_else(Reply::from))
+        });
+        let mut http = hyper::server::conn::http1::Builder::new();
+        let connection = http.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service);
+        connection.with_upgrades().await.map_err(io::Error::other)
+    }
+
+    async fn answer(&self, mut request: Parts) -> Result<Reply, Failure> {
+        let uri = request.uri.clone();
+        let query = Query::parse(uri.query().unwrap_or_default());
+        let decode = |segment| percent_decode_str(segment).decode_utf8_lossy();
+        let segments: Vec<_> = uri.path().trim_matches('/').split('/').map(decode).collect();
+        let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
+        let find = |namespace, name, uid: &[&str]| Target::find(&*self.pods, &self.runtime, namespace, name, uid);
+
+        let may_post = matches!(segments[..], ["exec" | "attach" | "portForward", ..]);
+        if !(request.method == Method::GET || request.method == Method::POST && may_post) {
+            return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} is not allowed", request.method)));
+        }
+        match segments[..] {
+            ["healthz"] => Ok(reply::text("ok")),
+            ["pods"] => {
+                let list = PodList { items: self.pods.list(), ..PodList::default() };
+                Ok(reply::json(coracle_api::json::to_vec(&list)))
+            }
+            ["containerLogs", namespace, name, container] => {
+                logs::serve(&find(namespace, name, &[])?, container, &query, &self.log_changes).await
+            }
+            ["exec", namespace, name, ref uid @ .., container] => {
+                sessions::exec(&find(namespace, name, uid)?, container, &query, &mut request)
+            }
+            ["attach", namespace, name, ref uid @ .., container] => {
+                sessions::attach(&find(namespace, name, uid)?, container, &query, &mut request)
+            }
+            ["portForward", namespace, name, ref uid @ ..] => {
+                sessions::port_forward(&find(namespace, name, uid)?, &query, &mut request)
+            }
+            _ => Err(Failure::not_found(format!("the node has no path {:?}", uri.path()))),
+        }
+    }
+}
