@@ -50,13 +50,19 @@ impl Registry {
     pub fn new(name: &Reference, credential: Credential) -> Result<Self> {
         // The HTTP client takes the process's default provider. An error means that there is one already.
         let _ = Arc::unwrap_or_clone(coracle_pki::tls::provider()).install_default();
-        let config = ClientConfig {
-            protocol: if name.is_on_loopback() { ClientProtocol::Http } else { ClientProtocol::Https },
+        let mut config = ClientConfig {
+            protocol: ClientProtocol::Https,
             connect_timeout: Some(CONNECT_TIMEOUT),
             read_timeout: Some(READ_TIMEOUT),
             user_agent: concat!("coracle/", env!("CARGO_PKG_VERSION")),
             ..ClientConfig::default()
         };
+        if name.is_on_loopback() {
+            config.protocol = ClientProtocol::Http;
+            // The only way to turn off the environment's proxy is to name one that applies to no host.
+            config.http_proxy = Some("http://localhost".into());
+            config.no_proxy = Some("*,0.0.0.0/0,::/0".into());
+        }
         let auth = match credential {
             Credential::Anonymous => RegistryAuth::Anonymous,
             Credential::Basic { username, password } => RegistryAuth::Basic(username, password),

@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -14,6 +15,7 @@ use crate::{Reader, Writer};
 pub const CHUNK_BYTES: usize = 32 << 10;
 const QUEUED_PER_CHANNEL: usize = 2;
 const QUEUED_PER_CONNECTION: usize = 8;
+const QUIET: Duration = Duration::from_millis(500);
 /// How long what a client sent before it left may take to be consumed.
 const DELIVERY_GRACE: Duration = Duration::from_secs(10);
 /// How long a client may take to read the end of a session. Closing a socket while the client still sends, if only
@@ -119,18 +121,26 @@ impl Channel {
     }
 
     /// Sends all of `source`, unless the client leaves first. An error counts as its end, as it is for a terminal.
-    pub async fn relay(&self, mut source: Reader) {
+    pub async fn relay(&self, source: Reader) {
+        self.relay_until_quiet(source, &CancellationToken::new()).await;
+    }
+
+    /// Like [`relay`](Self::relay), but once `finished` is cancelled a pause counts as the end too.
+    pub async fn relay_until_quiet(&self, mut source: Reader, finished: &CancellationToken) {
         let mut buffer = BytesMut::new();
-        let copy = async {
-            loop {
-                buffer.reserve(CHUNK_BYTES / 2);
-                match source.read_buf(&mut buffer).await {
-                    Ok(1..) => self.send(buffer.split().freeze()).await,
-                    _ => break,
-                }
+        loop {
+            buffer.reserve(CHUNK_BYTES / 2);
+            let count = tokio::select! {
+                biased;
+                () = self.abandoned() => 0,
+                read = source.read_buf(&mut buffer) => read.unwrap_or(0),
+                () = finished.cancelled().then(|()| tokio::time::sleep(QUIET)) => 0,
+            };
+            if count == 0 {
+                return;
             }
-        };
-        self.gone.run_until_cancelled(copy).await;
+            self.send(buffer.split().freeze()).await;
+        }
     }
 
     pub async fn receive(&mut self) -> Option<Bytes> {

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join3};
 use http::Response;
 use http::request::Parts;
 use serde::Deserialize;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use crate::channel::Channel;
 use crate::handshake::{Offer, Socket};
@@ -165,19 +167,27 @@ impl Channels {
 
     /// Runs until the process has ended and all its output is sent. Gives nothing if the client leaves first.
     async fn join(&mut self, process: Process) -> Option<Result<i32, String>> {
-        let Process { stdin, stdout, stderr, resize, mut exit } = process;
+        let Process { stdin, stdout, stderr, resize, exit } = process;
+        let has_terminal = resize.is_some();
         let stdin = stdin.unwrap_or_else(|| Box::new(tokio::io::sink()));
         let delivery = self.stdin.as_mut().map(|channel| channel.deliver_to(stdin));
         let sizes = async {
             follow_sizes(self.resize.take(), resize).await;
             std::future::pending().await
         };
-        let output = async { tokio::join!(relay(&self.stdout, stdout), relay(&self.stderr, stderr), &mut exit).2 };
+        let finished = CancellationToken::new();
+        let exit = exit.inspect(|_| {
+            // A job left in the background keeps a terminal open, and must not keep its user from logging out.
+            if has_terminal {
+                finished.cancel();
+            }
+        });
+        let output = join3(relay(&self.stdout, stdout, &finished), relay(&self.stderr, stderr, &finished), exit);
         let outcome = tokio::select! {
             // Sizes come first, so that one sent ahead applies as early as it can.
             biased;
             never = sizes => never,
-            outcome = output => Some(outcome),
+            ((), (), outcome) = output => Some(outcome),
             () = self.outcome.abandoned() => None,
         };
         if let Some(delivery) = delivery {
@@ -187,9 +197,9 @@ impl Channels {
     }
 }
 
-async fn relay(channel: &Option<Channel>, source: Option<Reader>) {
+async fn relay(channel: &Option<Channel>, source: Option<Reader>, finished: &CancellationToken) {
     if let (Some(channel), Some(source)) = (channel, source) {
-        channel.relay(source).await;
+        channel.relay_until_quiet(source, finished).await;
     }
 }
 

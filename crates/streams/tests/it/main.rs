@@ -1,0 +1,5 @@
+#![cfg(test)]
+
+mod clients;
+mod command;
+mod forward;
