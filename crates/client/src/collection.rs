@@ -1,5 +1,7 @@
 //! Requests about one resource, whatever its kind.
 
+use std::borrow::Cow;
+
 use coracle_api::meta::{DeleteOptions, ListOptions};
 use coracle_api::request::{
     Action, Body, Page, PatchType, Reply, Request, ResourceName, Target, WatchStream, WriteOptions,
@@ -102,8 +104,8 @@ impl Collection {
     }
 
     /// Directs requests at a subresource, such as `status`, of the objects that they name.
-    pub fn subresource(&self, name: &'static str) -> Self {
-        Self { client: self.client.clone(), target: self.target.clone().subresource(name) }
+    pub fn subresource(&self, name: impl Into<Cow<'static, str>>) -> Self {
+        Self { client: self.client.clone(), target: Target { subresource: name.into(), ..self.target.clone() } }
     }
 
     pub async fn get(&self, name: &str) -> Result<Object, ApiError> {

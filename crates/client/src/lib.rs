@@ -21,6 +21,6 @@ pub use client::{Client, Transport};
 pub use collection::{Collection, Patch, Selection};
 pub use discovery::{Discovery, Served};
 pub use events::{Recorder, reference, reference_to};
-pub use informer::{Cache, Entry, Index, Informers, Key, Progress};
+pub use informer::{Cache, Entry, Index, Informers, Key};
 pub use queue::{Work, WorkQueue};
 pub use typed::Api;

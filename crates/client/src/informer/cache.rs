@@ -7,7 +7,7 @@ use std::sync::Arc;
 use coracle_api::{Object, Revision};
 use parking_lot::{Mutex, RwLock};
 
-use super::feed::{Feed, Incoming, Progress, Sink};
+use super::feed::{Feed, Incoming, Sink};
 use super::{Index, Key};
 
 /// One version of an object, and what the cache's user wants to know of it without decoding.
@@ -93,13 +93,11 @@ impl<S: Send + Sync + 'static> Cache<S> {
         self.caught_up(Revision::default()).await;
     }
 
-    /// Waits until the cache shows a write. See [`Progress::reach`].
+    /// Waits until the cache, its indexes and its handlers have seen everything up to `revision`.
+    ///
+    /// Pass the revision of a write that the cache selects. It learns of other revisions only by chance.
     pub async fn caught_up(&self, revision: Revision) {
         self.feed.progress.reach(revision).await;
-    }
-
-    pub fn progress(&self) -> Progress {
-        self.feed.progress.clone()
     }
 
     fn listen(&self, mut listener: Listener<S>, place: fn(&mut Vec<Listener<S>>, Listener<S>)) {

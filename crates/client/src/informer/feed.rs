@@ -45,19 +45,17 @@ pub(super) trait Sink: Send + Sync {
     fn set(&self, key: &Key, incoming: Option<&Incoming>);
 }
 
-/// How far a cache has followed the server.
+/// How far a feed has followed the server.
 #[derive(Clone)]
-pub struct Progress(watch::Receiver<Option<Revision>>);
+pub(super) struct Progress(watch::Receiver<Option<Revision>>);
 
 impl Progress {
-    /// Waits until the cache, its indexes and its handlers have seen everything up to `revision`, or it is dropped.
-    ///
-    /// Pass the revision of a write that the cache selects. It learns of other revisions only by chance.
+    /// Waits until the caches have seen everything up to `revision`, or the feed is dropped.
     pub async fn reach(&self, revision: Revision) {
         drop(self.0.clone().wait_for(|seen| *seen >= Some(revision)).await);
     }
 
-    pub(super) fn has_listed(&self) -> bool {
+    pub fn has_listed(&self) -> bool {
         self.0.borrow().is_some()
     }
 }

@@ -15,12 +15,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use coracle_api::request::ResourceName;
-use coracle_api::{Kind, Object};
+use coracle_api::{Kind, Object, Revision};
 use parking_lot::Mutex;
 
 pub use self::cache::{Cache, Entry};
 use self::feed::Feed;
-pub use self::feed::Progress;
 pub use self::index::Index;
 pub use self::key::Key;
 use crate::{Client, Selection};
@@ -62,6 +61,15 @@ impl Informers {
         summarize: impl Fn(&Object) -> Option<S> + Send + Sync + 'static,
     ) -> Cache<S> {
         Cache::new(self.feed(resource.into(), selection), Box::new(move |incoming| summarize(incoming.object)))
+    }
+
+    /// Waits until the caches of all objects of `resource`, if there are any, show the write that made `revision`.
+    pub async fn caught_up(&self, resource: ResourceName, revision: Revision) {
+        let identity = (resource, self.namespace.clone(), Selection::all());
+        let progress = self.feeds.lock().get(&identity).and_then(Weak::upgrade).map(|feed| feed.progress.clone());
+        if let Some(progress) = progress {
+            progress.reach(revision).await;
+        }
     }
 
     fn feed(&self, resource: ResourceName, selection: Selection) -> Arc<Feed> {

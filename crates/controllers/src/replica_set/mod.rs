@@ -1,0 +1,63 @@
+//! Keeps the number of pods that each ReplicaSet asks for.
+
+mod plan;
+#[cfg(test)]
+mod tests;
+mod victims;
+
+use std::sync::Arc;
+
+use coracle_api::apps::ReplicaSet;
+use coracle_api::selector::Selector;
+use coracle_api::{ApiError, Kind, Object, Time};
+use coracle_client::Key;
+
+use self::plan::Observed;
+use crate::executor::{Controller, Executor};
+use crate::ownership::Members;
+use crate::plan::{Failure, Plan};
+use crate::pods::PodState;
+
+pub async fn run(executor: Executor, sets: Arc<Members<Selector>>, pods: Arc<Members<PodState>>) {
+    let queue = pods.wake_owners(ReplicaSet::RESOURCE, &sets.cache, |old, new| old != new);
+    tokio::join!(sets.cache.synced(), pods.cache.synced());
+    executor.run(ReplicaSets { sets, pods }, queue).await;
+}
+
+struct ReplicaSets {
+    sets: Arc<Members<Selector>>,
+    pods: Arc<Members<PodState>>,
+}
+
+impl Controller for ReplicaSets {
+    type Key = Key;
+
+    async fn plan(&self, key: &Key) -> Result<Plan, ApiError> {
+        let Some(observed) = self.observe(key)? else { return Ok(Plan::default()) };
+        Ok(plan::plan(&observed, || self.cousins(&observed.set), Time::now()))
+    }
+
+    async fn report(&self, key: &Key, failure: &Failure) -> Result<Plan, ApiError> {
+        Ok(self.observe(key)?.map(|observed| plan::report(&observed, failure, Time::now())).unwrap_or_default())
+    }
+}
+
+impl ReplicaSets {
+    fn observe(&self, key: &Key) -> Result<Option<Observed>, ApiError> {
+        let Some(set) = self.sets.cache.get(key) else { return Ok(None) };
+        Ok(Some(Observed::new(set.object.decode()?, self.pods.of(&set))))
+    }
+
+    /// The active pods of the other sets of the same Deployment.
+    fn cousins(&self, set: &ReplicaSet) -> Vec<Object> {
+        let (namespace, owners) = (&set.metadata.namespace, set.metadata.owner_references.iter());
+        let parent = owners.filter(|owner| owner.controller == Some(true));
+        let siblings = parent.flat_map(|parent| self.sets.controlled_by(namespace, &parent.uid));
+        siblings
+            .filter(|sibling| sibling.object.meta().uid() != set.metadata.uid)
+            .flat_map(|sibling| self.pods.controlled_by(namespace, sibling.object.meta().uid()))
+            .filter(|pod| pod.summary.is_active())
+            .map(|pod| pod.object.clone())
+            .collect()
+    }
+}
