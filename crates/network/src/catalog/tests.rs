@@ -32,7 +32,9 @@ fn endpoints_are_chosen_by_readiness_and_traffic_policy() {
     let draining = "conditions: {ready: false, serving: true, terminating: true}";
     let stopped = "conditions: {ready: false, serving: false, terminating: true}";
     let draining_here = &*format!("nodeName: here, {draining}");
-    let cases: [(&str, &[&str], [&[u8]; 2]); 6] = [
+    /// A policy, the endpoints, and those chosen for the cluster IP and for the node port.
+    type Case<'a> = (&'a str, &'a [&'a str], [&'a [u8]; 2]);
+    let cases: [Case; 6] = [
         ("", &["", unready, draining, "conditions: {ready: true}"], [&[1, 4], &[1, 4]]),
         ("", &[unready, draining, stopped], [&[2], &[2]]),
         ("", &[unready, stopped], [&[], &[]]),

@@ -15,12 +15,14 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::Resolver;
 use super::transport::{LARGEST_DATAGRAM, Transport, read_message, write_message};
+use super::{Resolver, upstream};
 use crate::Config;
 
 /// Unassigned ports that only root can take, so that no user can pose as DNS while Coracle is stopped.
 const PORTS: Range<u16> = 1002..1020;
+/// More than may be forwarded at once, so that slow resolvers cannot hold up the cluster's own names.
+const MOST_QUERIES: usize = 2 * upstream::MOST_IN_FLIGHT;
 const MOST_CONNECTIONS: usize = 256;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Lets a shortage of descriptors or memory pass.
@@ -59,14 +61,13 @@ impl Server {
     }
 
     async fn serve_udp(&self) -> Infallible {
-        // Only forwarded queries take time, and the resolver bounds their number.
         let mut answers = JoinSet::new();
         let mut buffer = [0; LARGEST_DATAGRAM as usize];
         loop {
             let received = tokio::select! {
                 biased;
                 Some(_) = answers.join_next() => continue,
-                received = self.udp.recv_from(&mut buffer) => received,
+                received = self.udp.recv_from(&mut buffer), if answers.len() < MOST_QUERIES => received,
             };
             let Some((length, client)) = self.admit(received).await else { continue };
             let (query, resolver, socket) = (buffer[..length].to_vec(), self.resolver.clone(), self.udp.clone());

@@ -19,7 +19,7 @@ const MOST_SERVERS: usize = 3;
 /// All servers are tried within the five seconds that a client waits.
 const TIMEOUT_PER_SERVER: Duration = Duration::from_millis(1600);
 /// It also ends a loop in which the host's resolver forwards back to the cluster.
-const MOST_IN_FLIGHT: usize = 512;
+pub const MOST_IN_FLIGHT: usize = 512;
 const LARGEST_REPLY: usize = 4096;
 
 pub struct Upstream {

@@ -34,7 +34,7 @@ pub fn declare(batch: &mut Batch, config: &Config, transit: &Transit) {
     batch.add_base_chain("check-source", Hook::RAW_PREROUTING, [forged]);
     batch.add_base_chain("translate-incoming", Hook::NAT_PREROUTING, translate_incoming());
     batch.add_base_chain("translate-own", Hook::NAT_OUTPUT, translate_own());
-    batch.add_base_chain("input", Hook::FILTER_INPUT, [guard_gateway(config)]);
+    batch.add_base_chain("input", Hook::FILTER_INPUT, guard_gateway(config));
     batch.add_base_chain("forward", Hook::FILTER_FORWARD, forward(config));
     batch.add_base_chain("output", Hook::FILTER_OUTPUT, [refuse_untranslated(Rule::new(), config)]);
     batch.add_base_chain("translate-source", Hook::NAT_POSTROUTING, translate_source(config));
@@ -59,8 +59,10 @@ fn translate_own() -> [Rule; 3] {
 }
 
 /// Linux takes a packet for any of its addresses from any link, but the gateway's is for the cluster.
-fn guard_gateway(config: &Config) -> Rule {
-    outside(Rule::new().equals(Destination, config.gateway().octets()), InputLink).then(Drop)
+/// The only packets for it from outside are replies, when the host uses a Service that leads there.
+fn guard_gateway(config: &Config) -> [Rule; 2] {
+    let from_outside = || outside(Rule::new().equals(Destination, config.gateway().octets()), InputLink);
+    [from_outside().has_any(Field::ConnectionState, ESTABLISHED_OR_RELATED).then(Accept), from_outside().then(Drop)]
 }
 
 fn forward(config: &Config) -> [Rule; 7] {
