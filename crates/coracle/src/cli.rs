@@ -1,0 +1,88 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use coracle_images::Reference;
+use tracing::Level;
+
+/// Kubernetes 1.34 in one program.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub struct Cli {
+    /// The folder of the cluster's state [default: /var/lib/coracle for root, else $XDG_DATA_HOME/coracle]
+    #[arg(long, global = true, env = "CORACLE_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a cluster in the foreground. Stopping it leaves its pods running
+    Up(Up),
+    /// Show what is running
+    Status,
+    /// Stop the cluster and its pods, and keep its state
+    Down,
+    /// Manage the images on this node
+    #[command(subcommand)]
+    Image(Image),
+    /// What the containers of `up --example` run
+    #[command(hide = true)]
+    ExampleServer,
+}
+
+#[derive(Debug, Args)]
+pub struct Up {
+    /// The port of the Kubernetes API
+    #[arg(long, env = "CORACLE_PORT", default_value_t = 6443)]
+    pub port: u16,
+    /// Parts to leave out. Without the node, root is not needed
+    #[arg(long, env = "CORACLE_WITHOUT", value_delimiter = ',', value_name = "PARTS")]
+    pub without: Vec<Part>,
+    /// Apply a file of manifests, or a folder of such files, at the start
+    #[arg(long, env = "CORACLE_APPLY", value_name = "PATH")]
+    pub apply: Vec<PathBuf>,
+    /// Deploy a small web server and print its address
+    #[arg(long, env = "CORACLE_EXAMPLE")]
+    pub example: bool,
+    /// The least severe messages to log: error, warn, info or debug
+    #[arg(long, env = "CORACLE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    pub log_level: Level,
+    /// A YAML file of these flags, such as `port: 7443`. Flags and variables take precedence
+    #[arg(long, env = "CORACLE_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Part {
+    Node,
+    Scheduler,
+    Controllers,
+}
+
+impl Up {
+    pub fn runs(&self, part: Part) -> bool {
+        !self.without.contains(&part)
+    }
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Image {
+    /// Import an OCI or Docker archive, such as `docker save` writes
+    Import {
+        /// The archive, or - for standard input
+        file: PathBuf,
+        /// The name to give its image, in place of the one that it has
+        #[arg(long)]
+        name: Option<Reference>,
+    },
+    /// List the images
+    List,
+    /// Remove images. Running containers are not affected
+    Remove {
+        #[arg(required = true)]
+        names: Vec<Reference>,
+    },
+}

@@ -1,0 +1,76 @@
+//! `--config`: flags from a YAML file. They are parsed as flags, so both are checked by the same rules.
+
+use std::{env, ffi::OsString, fs};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, parser::ValueSource};
+use coracle_api::yaml;
+use serde_json::Value;
+
+use crate::cli::{Cli, Command, Up};
+
+pub fn parse_arguments() -> Result<Cli> {
+    let arguments: Vec<OsString> = env::args_os().collect();
+    let matches = Cli::command().get_matches_from(&arguments);
+    let cli = Cli::from_arg_matches(&matches)?;
+    let (Command::Up(Up { config: Some(file), .. }), Some((_, given))) = (&cli.command, matches.subcommand()) else {
+        return Ok(cli);
+    };
+    let with_file = fs::read(file).map_err(Into::into).and_then(|text| merge(arguments, given, &text));
+    with_file.with_context(|| file.display().to_string())
+}
+
+fn merge(mut arguments: Vec<OsString>, given: &ArgMatches, text: &[u8]) -> Result<Cli> {
+    let settings = match yaml::parse(text)? {
+        (_, Some(complaint)) => bail!(complaint),
+        (Value::Object(settings), _) => settings,
+        (Value::Null, _) => Default::default(),
+        _ => bail!("expected settings such as `port: 7443`"),
+    };
+    let is_given = |flag: &str| {
+        let known = given.ids().find(|id| id.as_str().replace('_', "-") == flag);
+        known.is_some_and(|id| given.value_source(id.as_str()) != Some(ValueSource::DefaultValue))
+    };
+    for (flag, value) in settings.iter().filter(|(flag, _)| !is_given(flag)) {
+        for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+            match value {
+                Value::Bool(false) | Value::Null if given.ids().any(|id| id.as_str().replace('_', "-") == *flag) => {}
+                Value::Bool(_) | Value::Null => arguments.push(format!("--{flag}").into()),
+                Value::String(text) => arguments.push(format!("--{flag}={text}").into()),
+                Value::Number(number) => arguments.push(format!("--{flag}={number}").into()),
+                Value::Array(_) | Value::Object(_) => bail!("{flag:?} takes a plain value or a list of them"),
+            }
+        }
+    }
+    Cli::try_parse_from(arguments).map_err(|error| {
+        let explained = error.to_string();
+        anyhow!("{}", explained.trim_start_matches("error: ").split("\nUsage:").next().unwrap_or_default().trim_end())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::Part;
+
+    fn up(line: &str, file: &str) -> Result<Up> {
+        let arguments: Vec<OsString> = line.split(' ').map(Into::into).collect();
+        let matches = Cli::command().get_matches_from(&arguments);
+        match merge(arguments, matches.subcommand().unwrap().1, file.as_bytes())?.command {
+            Command::Up(up) => Ok(up),
+            other => bail!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn the_file_gives_what_the_command_line_does_not() {
+        let up = up("coracle up --port 1", "\u{feff}port: 2\r\nwithout: [node, scheduler]\r\nexample: no\r\n").unwrap();
+        assert_eq!((up.port, up.without, up.example), (1, vec![Part::Node, Part::Scheduler], false));
+    }
+
+    #[test]
+    fn a_misspelt_key_is_an_error_that_suggests_the_right_one() {
+        let error = up("coracle up", "withuot: node").unwrap_err().to_string();
+        assert!(error.contains("withuot") && error.contains("--without"), "{error}");
+    }
+}

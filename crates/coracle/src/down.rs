@@ -1,0 +1,20 @@
+use anyhow::Result;
+use coracle_admin::process::{self, Claim};
+
+use crate::data_dir::DataDir;
+
+pub async fn run(data_dir: &DataDir) -> Result<()> {
+    let folder = data_dir.path();
+    if !folder.try_exists()? {
+        println!("There is no cluster in {}.", folder.display());
+        return Ok(());
+    }
+    process::stop(folder)?;
+    let _claim = Claim::take(folder)?;
+    //NODE_DOWN
+    println!(
+        "The cluster and its pods are stopped. Its state stays in {}, and `coracle up` resumes it.",
+        folder.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! `coracle up`: starts the parts and runs them until a signal, or until one of them fails.
+
+use std::{
+    io::{self, ErrorKind},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use coracle_admin::{
+    example,
+    manifests::{self, Manifest},
+    process::Claim,
+};
+use coracle_client::{Client, Informers};
+use coracle_images::{HostImage, ImageStore};
+use coracle_pki::{Identity, Kubeconfig};
+use coracle_server::Server;
+use ipnet::Ipv4Net;
+use tokio::{
+    net::TcpListener,
+    task::{JoinSet, spawn_blocking},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    cli::{Part, Up},
+    data_dir::DataDir,
+    image, signals,
+};
+
+const SERVICE_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16);
+const CLUSTER_DOMAIN: &str = "cluster.local";
+
+pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(options.log_level).init();
+    let stop = signals::stop_token()?;
+    ensure!(
+        !options.example || options.without.is_empty(),
+        "--example needs every part, so it cannot go with --without"
+    );
+    let manifests: Vec<_> = options.apply.iter().map(|path| manifests::read(path)).collect::<Result<_>>()?;
+    let _claim = Claim::take(data_dir.path())?;
+    //NODE_PREFLIGHT
+    let listener = listen(options.port).await?;
+    let port = listener.local_addr()?.port();
+
+    let config = coracle_server::Config {
+        data_dir: data_dir.path().into(),
+        address: SocketAddr::new(IpAddr::from([10, 200, 0, 1]), port),
+        host_name: "node-1".into(),
+        service_range: SERVICE_RANGE.into(),
+        cluster_domain: CLUSTER_DOMAIN.into(),
+    };
+    let server = Arc::new(Server::open(config.clone()).await?);
+    let (authority, url) = (&server.keys().authority, format!("https://127.0.0.1:{port}"));
+    Kubeconfig::new(&url, authority.certificate_pem(), authority.issue_client(&administrator())?)
+        .write(&data_dir.kubeconfig())?;
+
+    let mut parts = start_parts(&server, &config, listener, &options, &stop)?;
+    let images = options.example.then(|| image::open(data_dir)).transpose()?;
+    let welcome = welcome(
+        server.client(administrator(), "coracle"),
+        manifests.into_iter().flatten().collect(),
+        images,
+        data_dir,
+        &url,
+    );
+    let outcome = stop.run_until_cancelled(async { tokio::try_join!(welcome, first_failure(&mut parts)) }).await;
+    stop.cancel();
+    parts.shutdown().await;
+    server.close();
+    outcome.transpose().map(drop)
+}
+
+fn administrator() -> Identity {
+    Identity::new("admin", &["system:masters"])
+}
+
+async fn listen(port: u16) -> Result<TcpListener> {
+    match TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => {
+            bail!("port {port} is taken by another program; stop that one, or choose another port with --port")
+        }
+        bound => bound.with_context(|| format!("cannot listen on port {port}; choose another with --port")),
+    }
+}
+
+fn start_parts(
+    server: &Arc<Server>,
+    config: &coracle_server::Config,
+    listener: TcpListener,
+    options: &Up,
+    stop: &CancellationToken,
+) -> Result<JoinSet<Result<()>>> {
+    let _ = config;
+    let mut parts = JoinSet::new();
+    let informers = Informers::new(server.client(Identity::new("system:coracle", &["system:masters"]), "coracle"));
+    let shared = || (server.clone(), informers.clone(), stop.clone());
+
+    let (api, _, api_stop) = shared();
+    parts.spawn(async move { Ok(api.serve(listener, api_stop).await?) });
+    if options.runs(Part::Controllers) {
+        let (server, informers, stop) = shared();
+        parts.spawn(async move {
+            let client_for = |name: &str| {
+                let identity = Identity::new(&format!("system:serviceaccount:kube-system:{name}"), &[]);
+                server.client(identity, "kube-controller-manager")
+            };
+            coracle_controllers::run(&client_for, &informers, server.keys().authority.certificate_pem().into(), stop)
+                .await;
+            Ok(())
+        });
+    }
+    if options.runs(Part::Scheduler) {
+        let (server, informers, stop) = shared();
+        let client = server.client(Identity::new("system:kube-scheduler", &[]), "kube-scheduler");
+        parts.spawn(async move {
+            coracle_scheduler::run(client, &informers, stop).await;
+            Ok(())
+        });
+    }
+    //NODE
+    Ok(parts)
+}
+
+async fn first_failure(parts: &mut JoinSet<Result<()>>) -> Result<()> {
+    while let Some(ended) = parts.join_next().await {
+        ended??;
+    }
+    Ok(())
+}
+
+/// Applies what was asked for and says what to do next. `images` is given if the example is wanted.
+async fn welcome(
+    client: Client,
+    manifests: Vec<Manifest>,
+    images: Option<ImageStore>,
+    data_dir: &DataDir,
+    url: &str,
+) -> Result<()> {
+    manifests::apply(&client, manifests).await?;
+    let kubeconfig = data_dir.kubeconfig_for_shell();
+    println!("Coracle is up at {url}. To use it, as the user who started it:\n");
+    println!("    export KUBECONFIG={kubeconfig}\n    kubectl get pods --all-namespaces\n");
+    println!("Ctrl-C stops Coracle and leaves its pods running. `coracle down` stops them too.");
+    if let Some(images) = images {
+        let import =
+            move || images.import_from_host(&example::IMAGE.parse()?, &HostImage::of_running_program("/coracle")?);
+        spawn_blocking(import).await?.context("cannot make the example's image")?;
+        println!("\nThe example web server answers at http://{}", example::deploy(&client).await?.ip());
+    }
+    Ok(())
+}

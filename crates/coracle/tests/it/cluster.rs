@@ -1,0 +1,147 @@
+//! A running `coracle up`, and ways to talk to it.
+
+use std::{
+    io::{BufRead, BufReader, Lines},
+    path::{Path, PathBuf},
+    process::{Child, ChildStdout, Command, ExitStatus, Output, Stdio},
+    time::Duration,
+};
+
+use coracle_client::Client;
+use coracle_pki::Kubeconfig;
+use http::{HeaderMap, Request};
+use http_body_util::BodyExt;
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_coracle");
+pub const SERVER_ONLY: &[&str] = &["--without", "node,scheduler,controllers"];
+
+/// Runs a test of a cluster that has no node. That needs no root; with root it gets a private machine all the same.
+pub fn unprivileged(test: impl Future<Output = ()>) {
+    if geteuid().is_root() { privileged(test) } else { block_on(test) }
+}
+
+/// Runs a test on a private machine, or says that it was left out for want of root.
+pub fn privileged(test: impl Future<Output = ()>) {
+    coracle_testkit::isolated(|_| block_on(test));
+}
+
+fn block_on(test: impl Future<Output = ()>) {
+    _ = coracle_pki::tls::provider().as_ref().clone().install_default();
+    tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(test);
+}
+
+/// Tries until `attempt` gives something. The deadline only keeps a failure from hanging.
+pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
+    for _ in 0..2400 {
+        if let Some(found) = attempt().await {
+            return found;
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+    panic!("never happened: {what}");
+}
+
+pub struct Cluster {
+    folder: TempDir,
+    flags: Vec<String>,
+    process: Child,
+    output: Lines<BufReader<ChildStdout>>,
+}
+
+pub struct Answer {
+    pub code: u16,
+    pub headers: HeaderMap,
+    /// A list for a stream of JSON values, and a string for anything but JSON.
+    pub body: Value,
+}
+
+impl Cluster {
+    /// Returns once the program has said that it is up.
+    pub fn start(flags: &[&str]) -> Self {
+        let (folder, flags) =
+            (TempDir::new().expect("a scratch folder"), Vec::from_iter(flags.iter().map(|&flag| flag.into())));
+        let (process, output) = spawn(&folder.path().join("data"), &flags);
+        let mut cluster = Self { folder, flags, process, output };
+        cluster.line_with("is up");
+        cluster
+    }
+
+    /// Starts the program again on the same data, at another port.
+    pub fn restart(&mut self) {
+        (self.process, self.output) = spawn(&self.data_dir(), &self.flags);
+        self.line_with("is up");
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        kill_process(Pid::from_child(&self.process), signal).expect("the program runs");
+        self.process.wait().expect("the program is our child")
+    }
+
+    /// The next line that the program prints with `text` in it.
+    pub fn line_with(&mut self, text: &str) -> String {
+        let found = self.output.by_ref().map_while(Result::ok).find(|line| line.contains(text));
+        found.unwrap_or_else(|| panic!("the program ended without printing {text:?}"))
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
+    /// Runs another command of the program on this cluster's data.
+    pub fn command(&self, arguments: &[&str]) -> Output {
+        Command::new(PROGRAM)
+            .arg("--data-dir")
+            .arg(self.data_dir())
+            .args(arguments)
+            .output()
+            .expect("the program starts")
+    }
+
+    pub fn kubeconfig(&self) -> Kubeconfig {
+        Kubeconfig::read(&self.data_dir().join("kubeconfig")).expect("a kubeconfig")
+    }
+
+    pub fn client(&self) -> Client {
+        Client::https(&self.kubeconfig()).expect("a usable kubeconfig")
+    }
+
+    pub async fn kube_config(&self) -> kube::Config {
+        let file = kube::config::Kubeconfig::read_from(self.data_dir().join("kubeconfig")).expect("a kubeconfig");
+        kube::Config::from_custom_kubeconfig(file, &Default::default()).await.expect("a usable kubeconfig")
+    }
+
+    /// A client that shares no code with Coracle.
+    pub async fn kube(&self) -> kube::Client {
+        self.kube_config().await.try_into().expect("a client")
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+fn spawn(data_dir: &Path, flags: &[String]) -> (Child, Lines<BufReader<ChildStdout>>) {
+    let mut command = Command::new(PROGRAM);
+    command.args(["up", "--port", "0", "--data-dir"]).arg(data_dir).args(flags).stdout(Stdio::piped());
+    let mut process = command.spawn().expect("the program starts");
+    let output = BufReader::new(process.stdout.take().expect("its output is piped")).lines();
+    (process, output)
+}
+
+pub async fn send(client: &kube::Client, request: Request<Vec<u8>>) -> Answer {
+    let (head, body) = client.send(request.map(Into::into)).await.expect("an answer").into_parts();
+    let bytes = body.collect().await.expect("a whole body").to_bytes();
+    let lines = serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<Vec<Value>, _>>();
+    let body = match lines {
+        Ok(mut values) if values.len() == 1 && head.headers.contains_key("content-length") => values.remove(0),
+        Ok(events) => events.into(),
+        Err(_) => String::from_utf8_lossy(&bytes).into(),
+    };
+    Answer { code: head.status.as_u16(), headers: head.headers, body }
+}

@@ -1,0 +1,6 @@
+//! End-to-end tests, which run the built program as its users do.
+
+mod cluster;
+mod command_line;
+mod independent_client;
+mod scenarios;

@@ -1,0 +1,13 @@
+- {send: GET /version, expect: {major: "1", minor: "34"}}
+- {send: GET /readyz, expect: ok}
+- {send: GET /livez?verbose, expect: "*[+]store ok*"}
+- {send: GET /readyz/none, code: 404}
+- {send: GET /api, expect: {versions: [v1]}}
+- {send: GET /apis/apps, expect: {preferredVersion: {version: v1}}}
+- {send: GET /apis/apps/v9, code: 404}
+- send: GET /apis
+  headers: {accept: "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
+  expect: {kind: APIGroupDiscoveryList}
+  expect-headers: {etag: '*"*'}
+- {send: GET /openapi/v3/apis/apps/v1, expect: {components: {schemas: {io.k8s.api.apps.v1.Deployment: {type: object}}}}}
+- {send: GET /openapi/v3/apis/none/v1, code: 404}

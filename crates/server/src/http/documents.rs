@@ -1,0 +1,187 @@
+//! What the server says about itself: its version, discovery and OpenAPI.
+
+use std::{collections::HashMap, env::consts, io::Read, iter, net::SocketAddr, sync::Arc};
+
+use bytes::Bytes;
+use coracle_api::{
+    ApiError, json,
+    table::{KUBERNETES_VERSION, RESOURCES, Resource},
+};
+use coracle_openapi::{discovery, v2, v3};
+use flate2::read::GzDecoder;
+use http::{HeaderValue, Method, header, request::Parts};
+use ring::digest::{SHA256, digest};
+use serde_json::json;
+use tokio::{sync::Mutex, task::spawn_blocking};
+
+use super::{
+    accept::{self, MediaRange, header_text},
+    action::unsupported_method,
+    query::Query,
+    render::Renderer,
+    response::{self, Response},
+};
+
+pub struct Documents {
+    address: SocketAddr,
+    resources: Arc<[&'static Resource]>,
+    /// Each is made on first use, one at a time, and kept compressed. Only documents that exist are kept.
+    made: Mutex<HashMap<Document, Compressed>>,
+}
+
+/// The documents that are large, or that every client asks for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Document {
+    CoreDiscovery,
+    GroupDiscovery,
+    OpenApiV2Json,
+    OpenApiV2Protobuf,
+    OpenApiV3Index,
+    OpenApiV3(String),
+}
+
+#[derive(Clone)]
+struct Compressed {
+    gzip: Bytes,
+    etag: HeaderValue,
+}
+
+impl Documents {
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, resources: RESOURCES.iter().collect(), made: Mutex::default() }
+    }
+
+    pub async fn get(&self, request: &Parts, query: &Query<'_>) -> Result<Response, ApiError> {
+        if request.method != Method::GET && request.method != Method::HEAD {
+            return Err(unsupported_method());
+        }
+        let ranges = accept::ranges(&request.headers);
+        let wants_aggregated = ranges.iter().any(|range| is_aggregated_discovery(*range));
+        let path = request.uri.path().trim_matches('/');
+        let document = match (path, path.strip_prefix("openapi/v3/")) {
+            ("api", _) if wants_aggregated => Document::CoreDiscovery,
+            ("apis", _) if wants_aggregated => Document::GroupDiscovery,
+            ("openapi/v2", _) if [v2::PROTOBUF_ACCEPT, v2::PROTOBUF_MEDIA_TYPE].contains(&ranges[0].media_type()) => {
+                Document::OpenApiV2Protobuf
+            }
+            ("openapi/v2", _) => Document::OpenApiV2Json,
+            ("openapi/v3", _) => Document::OpenApiV3Index,
+            (_, Some(group_version)) => Document::OpenApiV3(group_version.into()),
+            _ => {
+                return self
+                    .plain_discovery(path, Renderer::negotiate(request, query)?)
+                    .ok_or_else(ApiError::no_such_path);
+            }
+        };
+        let media_type = document.media_type();
+        self.compressed(document).await?.respond(media_type, request)
+    }
+
+    fn plain_discovery(&self, path: &str, renderer: Renderer) -> Option<Response> {
+        let resources = &*self.resources;
+        Some(match path.split('/').collect::<Vec<_>>()[..] {
+            [""] => self.index(),
+            ["api"] => renderer.message(&discovery::api_versions(&self.address.to_string())),
+            ["api", version] => renderer.message(&discovery::resource_list(resources, "", version)?),
+            ["apis"] => renderer.message(&discovery::groups(resources)),
+            ["apis", group] => renderer.message(&discovery::group(resources, group)?),
+            ["apis", group, version] if !group.is_empty() => {
+                renderer.message(&discovery::resource_list(resources, group, version)?)
+            }
+            _ => return None,
+        })
+    }
+
+    fn index(&self) -> Response {
+        let fixed =
+            ["/api", "/api/v1", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"];
+        let groups = self.resources.iter().filter(|resource| !resource.group.is_empty());
+        let groups =
+            groups.flat_map(|resource| [resource.group, resource.api_version()].map(|it| format!("/apis/{it}")));
+        let paths: std::collections::BTreeSet<_> = fixed.map(str::to_owned).into_iter().chain(groups).collect();
+        response::whole(json::MEDIA_TYPE, format!("{:#}", json!({"paths": paths})))
+    }
+
+    async fn compressed(&self, document: Document) -> Result<Compressed, ApiError> {
+        let mut made = self.made.lock().await;
+        if let Some(known) = made.get(&document) {
+            return Ok(known.clone());
+        }
+        let (wanted, resources) = (document.clone(), self.resources.clone());
+        let fresh =
+            spawn_blocking(move || wanted.make(&resources).map(Compressed::new)).await.map_err(ApiError::internal)?;
+        Ok(made.entry(document).insert_entry(fresh.ok_or_else(ApiError::no_such_path)?).get().clone())
+    }
+}
+
+fn is_aggregated_discovery(range: MediaRange) -> bool {
+    let wanted = [("g", "apidiscovery.k8s.io"), ("v", "v2"), ("as", "APIGroupDiscoveryList")];
+    range.media_type() == json::MEDIA_TYPE
+        && wanted.into_iter().all(|(name, value)| range.parameter(name) == Some(value))
+}
+
+impl Document {
+    fn make(&self, resources: &[&'static Resource]) -> Option<Vec<u8>> {
+        Some(match self {
+            Self::CoreDiscovery => json::to_vec(&discovery::aggregated(resources, discovery::Root::Core)),
+            Self::GroupDiscovery => json::to_vec(&discovery::aggregated(resources, discovery::Root::Groups)),
+            Self::OpenApiV2Json => v2::json(resources),
+            Self::OpenApiV2Protobuf => v2::protobuf(resources),
+            Self::OpenApiV3Index => v3::index(resources),
+            Self::OpenApiV3(group_version) => v3::document(resources, group_version)?,
+        })
+    }
+
+    fn media_type(&self) -> &'static str {
+        match self {
+            Self::CoreDiscovery | Self::GroupDiscovery => discovery::AGGREGATED_MEDIA_TYPE,
+            Self::OpenApiV2Protobuf => v2::PROTOBUF_MEDIA_TYPE,
+            _ => json::MEDIA_TYPE,
+        }
+    }
+}
+
+impl Compressed {
+    fn new(content: Vec<u8>) -> Self {
+        let etag = format!("\"{}\"", hex::encode_upper(digest(&SHA256, &content)));
+        let gzip: Box<[u8]> = response::gzip(iter::once(content)).flatten().collect();
+        Self { gzip: gzip.into(), etag: etag.try_into().expect("hexadecimal digits are valid in a header") }
+    }
+
+    fn respond(self, media_type: &'static str, request: &Parts) -> Result<Response, ApiError> {
+        let mut known = header_text(&request.headers, header::IF_NONE_MATCH).split(',');
+        let mut response = if known.any(|etag| etag.trim() == self.etag) {
+            response::with_status(304, response::whole(media_type, ""))
+        } else if accept::takes_gzip(&request.headers) {
+            response::marked_gzip(response::whole(media_type, self.gzip))
+        } else {
+            let mut content = Vec::new();
+            GzDecoder::new(&*self.gzip).read_to_end(&mut content).map_err(ApiError::internal)?;
+            response::whole(media_type, content)
+        };
+        response.headers_mut().insert(header::ETAG, self.etag);
+        response.headers_mut().append(header::VARY, HeaderValue::from_static("Accept"));
+        Ok(response)
+    }
+}
+
+/// `None` for any path but `/version`.
+pub fn version(path: &str) -> Option<Response> {
+    if path.trim_matches('/') != "version" {
+        return None;
+    }
+    let mut numbers = KUBERNETES_VERSION.trim_start_matches('v').split('.');
+    let (major, minor) = (numbers.next(), numbers.next());
+    let architecture = match consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        same => same,
+    };
+    let version = json!({
+        "major": major, "minor": minor, "emulationMajor": major, "emulationMinor": minor,
+        "gitVersion": format!("{KUBERNETES_VERSION}+coracle.{}", env!("CARGO_PKG_VERSION")),
+        "gitCommit": "", "gitTreeState": "", "buildDate": "", "goVersion": "", "compiler": "rustc",
+        "platform": format!("{}/{architecture}", consts::OS),
+    });
+    Some(response::whole(json::MEDIA_TYPE, format!("{version:#}")))
+}

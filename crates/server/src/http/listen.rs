@@ -1,0 +1,77 @@
+//! Accepts connections and speaks TLS, HTTP/1.1 and HTTP/2 on them.
+
+use std::{convert::Infallible, error::Error, sync::Arc, time::Duration};
+
+use coracle_pki::Identity;
+use hyper::{
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::Gateway;
+use crate::Caller;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a connection may be silent before it is closed (HTTP/1.1) or pinged (HTTP/2).
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+const MAX_STREAMS: u32 = 1000;
+const MAX_HEADER_BYTES: usize = 1 << 20;
+/// Accepting fails while the process is out of descriptors, and trying again at once would spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+impl Gateway {
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) -> Infallible {
+        loop {
+            match listener.accept().await {
+                Ok((stream, peer)) => {
+                    let (gateway, tls) = (self.clone(), tls.clone());
+                    tokio::spawn(async move {
+                        if let Err(cause) = gateway.connection(stream, tls).await {
+                            tracing::debug!(%peer, "connection ended: {cause}");
+                        }
+                    });
+                }
+                Err(cause) => {
+                    tracing::warn!("cannot accept a connection: {cause}");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn connection(
+        self: Arc<Self>,
+        stream: TcpStream,
+        tls: TlsAcceptor,
+    ) -> Result<(), Box<dyn Error + Send + Sync>> {
+        stream.set_nodelay(true)?;
+        let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+        let (_, session) = stream.get_ref();
+        let certificate = session.peer_certificates().and_then(<[_]>::first);
+        let identity = certificate.map(|certificate| Identity::from_certificate(certificate)).transpose()?;
+        let user = identity.map(|identity| Arc::new(Caller::authenticated(identity)));
+        let is_http2 = session.alpn_protocol() == Some(b"h2");
+
+        let service = service_fn(move |request| {
+            let (gateway, user) = (self.clone(), user.clone());
+            // Boxed, so that an idle connection does not hold room for the largest request.
+            Box::pin(async move { Ok::<_, Infallible>(gateway.answer(user, request).await) })
+        });
+        if is_http2 {
+            let mut http2 = http2::Builder::new(TokioExecutor::new());
+            http2.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT).max_concurrent_streams(MAX_STREAMS);
+            http2.max_header_list_size(MAX_HEADER_BYTES as u32).serve_connection(TokioIo::new(stream), service).await?;
+        } else {
+            let mut http1 = http1::Builder::new();
+            http1.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
+            http1.serve_connection(TokioIo::new(stream), service).with_upgrades().await?;
+        }
+        Ok(())
+    }
+}

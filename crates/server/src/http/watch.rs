@@ -1,0 +1,133 @@
+//! A watch as a stream of frames.
+
+use std::{mem, sync::Arc};
+
+use coracle_api::{
+    ApiError, Described, Message, Object, Revision, json,
+    meta::{ListMeta, PartialObjectMetadata, Status},
+    protobuf::{self, Envelope},
+    request::INITIAL_EVENTS_END,
+    table::MessageType,
+};
+use coracle_store::{Event, EventKind};
+use futures_util::stream;
+
+use super::{
+    accept::{self, Encoding, Format, Projection},
+    render::Renderer,
+    response::{self, Response},
+};
+use crate::{
+    catalog::Served,
+    pipeline::{Notice, Watcher},
+};
+
+const PROTOBUF_STREAM: &str = "application/vnd.kubernetes.protobuf;stream=watch";
+
+/// A watch that cannot start still answers with a stream, which is where clients look for a 410.
+pub fn respond(watcher: Result<Watcher, ApiError>, renderer: Renderer) -> Result<Response, ApiError> {
+    let media_type = match renderer.format.encoding {
+        Encoding::Json => json::MEDIA_TYPE,
+        Encoding::Protobuf => PROTOBUF_STREAM,
+        Encoding::Yaml => return Err(accept::not_acceptable(&[json::MEDIA_TYPE, PROTOBUF_STREAM])),
+    };
+    let mut framer = Framer { renderer, owes_columns: true, out: Vec::new() };
+    let watcher = match watcher {
+        Ok(watcher) => watcher,
+        Err(error) => return Ok(response::whole(media_type, framer.failure(&error))),
+    };
+    let frames = stream::unfold(Some((watcher, framer)), async |running| {
+        let (mut watcher, mut framer) = running?;
+        let notice = watcher.next().await?;
+        Some(match framer.notice(&watcher.served, notice) {
+            Ok(frames) => (frames, Some((watcher, framer))),
+            Err(error) => (framer.failure(&error), None),
+        })
+    });
+    Ok(response::streamed(media_type, frames))
+}
+
+struct Framer {
+    renderer: Renderer,
+    /// Only the first table of a watch names its columns.
+    owes_columns: bool,
+    out: Vec<u8>,
+}
+
+impl Framer {
+    fn notice(&mut self, served: &Served, notice: Notice) -> Result<Vec<u8>, ApiError> {
+        match notice {
+            Notice::Events(events) => events.iter().try_for_each(|event| self.event(served, event))?,
+            Notice::Bookmark { revision, ends_initial_events } => {
+                self.bookmark(served, revision, ends_initial_events)?
+            }
+        }
+        Ok(mem::take(&mut self.out))
+    }
+
+    fn failure(&mut self, error: &ApiError) -> Vec<u8> {
+        self.frame("ERROR", Status::TYPE, &error.0.encode());
+        mem::take(&mut self.out)
+    }
+
+    fn event(&mut self, served: &Served, event: &Arc<Event>) -> Result<(), ApiError> {
+        let is_shareable = self.renderer.format == Format::default() && served.strategy.view.is_none();
+        if let Some(frame) = event.json().get().filter(|_| is_shareable) {
+            self.out.extend_from_slice(frame);
+            return Ok(());
+        }
+        let start = self.out.len();
+        let name = match event.kind {
+            EventKind::Added => "ADDED",
+            EventKind::Modified => "MODIFIED",
+            EventKind::Deleted => "DELETED",
+        };
+        self.object(name, served.resource.message, &served.present(event.object.clone())?)?;
+        if is_shareable && Arc::strong_count(event) > 1 {
+            event.json().get_or_init(|| self.out[start..].to_vec().into());
+        }
+        Ok(())
+    }
+
+    fn bookmark(&mut self, served: &Served, revision: Revision, ends_initial_events: bool) -> Result<(), ApiError> {
+        let r#type = served.resource.message;
+        if self.renderer.format.projection == Projection::Table && !ends_initial_events {
+            let metadata = ListMeta { resource_version: revision.to_string(), ..ListMeta::default() };
+            let table = self.renderer.tabulator.table(r#type, &metadata, &[], false)?;
+            self.json_frame("BOOKMARK", |out| out.extend(table));
+            return Ok(());
+        }
+        let mut marker = PartialObjectMetadata::default();
+        marker.metadata.resource_version = revision.to_string();
+        marker.metadata.annotations.extend(ends_initial_events.then(|| (INITIAL_EVENTS_END.into(), "true".into())));
+        self.object("BOOKMARK", r#type, &Object::new(&marker))
+    }
+
+    fn object(&mut self, event: &str, r#type: &'static MessageType, object: &Object) -> Result<(), ApiError> {
+        if self.renderer.format.projection == Projection::Table {
+            let table = self.renderer.tabulator.one(r#type, object, mem::take(&mut self.owes_columns))?;
+            self.json_frame(event, |out| out.extend(table));
+        } else {
+            let (r#type, bytes) = self.renderer.project(r#type, object);
+            self.frame(event, r#type, &bytes);
+        }
+        Ok(())
+    }
+
+    fn frame(&mut self, event: &str, r#type: &MessageType, canonical: &[u8]) {
+        self.out.reserve(2 * canonical.len());
+        if self.renderer.format.encoding == Encoding::Protobuf {
+            protobuf::write_watch_frame(event, &Envelope::new(r#type, canonical), &mut self.out);
+        } else {
+            self.json_frame(event, |out| json::write_object(r#type, canonical, out));
+        }
+    }
+
+    fn json_frame(&mut self, event: &str, object: impl FnOnce(&mut Vec<u8>)) {
+        self.out.extend_from_slice(br#"{"type":"#);
+        json::write_string(event.as_bytes(), &mut self.out);
+        self.out.extend_from_slice(br#","object":"#);
+        object(&mut self.out);
+        self.out.extend_from_slice(b"}\n");
+    }
+}

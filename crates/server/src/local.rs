@@ -1,0 +1,66 @@
+//! The transport for clients inside the process. They are handed the very objects that the store holds.
+
+use std::sync::Arc;
+
+use coracle_api::{
+    ApiError,
+    request::{Action, Reply, Request, WatchEvent, WatchStream},
+};
+use coracle_client::{Discovery, Transport};
+use coracle_store::EventKind;
+use futures_util::{StreamExt, future::BoxFuture, stream};
+
+use crate::{
+    Caller,
+    pipeline::{Notice, Outcome, Pipeline, Watcher},
+};
+
+pub struct Local {
+    pub pipeline: Arc<Pipeline>,
+    pub caller: Arc<Caller>,
+    /// Owns the fields of writes that name no manager.
+    pub manager: String,
+}
+
+impl Transport for Local {
+    fn call(&self, mut request: Request) -> BoxFuture<'_, Result<Reply, ApiError>> {
+        if let Action::Create(_, options) | Action::Update(_, options) | Action::Patch(_, _, options) =
+            &mut request.action
+            && options.field_manager.is_empty()
+        {
+            options.field_manager.clone_from(&self.manager);
+        }
+        Box::pin(async move {
+            Ok(match self.pipeline.handle(&self.caller, request).await.outcome? {
+                Outcome::Object(object) | Outcome::Removed(object) => Reply::Object(object),
+                Outcome::Created(object) => Reply::Created(object),
+                Outcome::Status(status) => Reply::Status(status),
+                Outcome::Page(page) => Reply::Page(page),
+                Outcome::Watch(watcher) => Reply::Watch(events(watcher)),
+            })
+        })
+    }
+
+    fn discover(&self) -> BoxFuture<'_, Result<Discovery, ApiError>> {
+        Box::pin(async { Ok(Discovery::built_in()) })
+    }
+}
+
+fn events(watcher: Watcher) -> WatchStream {
+    let batches = stream::unfold(watcher, async |mut watcher| {
+        let batch = match watcher.next().await? {
+            Notice::Bookmark { revision, ends_initial_events } => {
+                vec![Ok(WatchEvent::Bookmark { revision, ends_initial_events })]
+            }
+            Notice::Events(events) => Vec::from_iter(events.iter().map(|event| {
+                watcher.served.present(event.object.clone()).map(match event.kind {
+                    EventKind::Added => WatchEvent::Added,
+                    EventKind::Modified => WatchEvent::Modified,
+                    EventKind::Deleted => WatchEvent::Deleted,
+                })
+            })),
+        };
+        Some((stream::iter(batch), watcher))
+    });
+    batches.flatten().boxed()
+}

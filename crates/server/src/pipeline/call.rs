@@ -1,0 +1,144 @@
+//! One request on its way through the pipeline, and the steps that all verbs share.
+
+use coracle_api::{AnyKind, ApiError, Object, Revision, Time, request::WriteOptions, table::Resource};
+use coracle_kinds::Context;
+use coracle_store::WriteError;
+use parking_lot::Mutex;
+
+use super::Pipeline;
+use crate::{
+    Caller,
+    catalog::{Endpoint, Served},
+};
+
+/// What etcd allows, so that any cluster can move to it.
+const MAX_OBJECT_BYTES: usize = 3 << 19;
+const MAX_WARNINGS: usize = 100;
+const MAX_WARNING_BYTES: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub pipeline: &'a Pipeline,
+    pub endpoint: Endpoint<'a>,
+    pub caller: &'a Caller,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub options: &'a WriteOptions,
+    pub warnings: &'a Warnings,
+}
+
+/// What to do to the stored object. An existing one must still be at the revision that was read.
+#[derive(Clone, Copy)]
+pub(super) enum Commit {
+    Create,
+    Update(Revision),
+    Delete(Revision),
+}
+
+impl<'a> Call<'a> {
+    /// A call by the same caller, with the same options, to another object.
+    pub fn redirect(self, resource: &Resource, namespace: &'a str, name: &'a str, subresource: &str) -> Self {
+        let endpoint =
+            Endpoint { served: self.pipeline.catalog.of(resource), subresource: resource.subresource(subresource) };
+        Self { endpoint, namespace, name, ..self }
+    }
+
+    pub fn served(&self) -> &'a Served {
+        self.endpoint.served
+    }
+
+    pub fn resource(&self) -> &'static Resource {
+        self.served().resource
+    }
+
+    pub fn context(&self) -> Context<'a> {
+        Context { user: &self.caller.user, now: Time::now() }
+    }
+
+    pub fn stored(&self) -> Result<Object, ApiError> {
+        let stored = self.served().collection.get(self.namespace, self.name);
+        stored.ok_or_else(|| ApiError::not_found(self.resource(), self.name))
+    }
+
+    pub fn get(&self) -> Result<Object, ApiError> {
+        self.present(self.stored()?)
+    }
+
+    /// A stored object as this endpoint shows it.
+    pub(super) fn present(&self, stored: Object) -> Result<Object, ApiError> {
+        if self.is_scale() {
+            Ok(Object::new(&self.scale_of(&*self.served().load(&stored)?)?))
+        } else {
+            self.served().present(stored)
+        }
+    }
+
+    /// Stores the encoded object. `None` means that another write came first, and that nothing was stored.
+    pub(super) async fn commit(&self, commit: Commit, bytes: Vec<u8>) -> Result<Option<Object>, ApiError> {
+        if bytes.len() > MAX_OBJECT_BYTES && !matches!(commit, Commit::Delete(_)) {
+            let size = bytes.len();
+            return Err(ApiError::too_large(format!(
+                "the object has {size} bytes, and the limit is {MAX_OBJECT_BYTES}"
+            )));
+        }
+        let (collection, namespace, name) = (&self.served().collection, self.namespace, self.name);
+        let written = match (commit, self.options.dry_run) {
+            (Commit::Create, true) if collection.get(namespace, name).is_some() => Err(WriteError::AlreadyExists),
+            (Commit::Create, true) => Ok(Object::from_foreign(self.served().stored_type(), &bytes)?),
+            (Commit::Update(read) | Commit::Delete(read), true) => Ok(Object::stamp(&bytes, read)),
+            (Commit::Create, false) => collection.create(namespace, name, bytes.into()).await,
+            (Commit::Update(read), false) => collection.update(namespace, name, read, bytes.into()).await,
+            (Commit::Delete(read), false) => collection.delete(namespace, name, read, bytes.into()).await,
+        };
+        match written {
+            Ok(object) => Ok(Some(object)),
+            Err(WriteError::AlreadyExists | WriteError::NotFound | WriteError::Conflict { .. }) => Ok(None),
+            Err(WriteError::Closed) => Err(ApiError::unavailable("the server is shutting down")),
+            Err(cause) => Err(ApiError::internal(cause)),
+        }
+    }
+
+    /// Gives the object the namespace of the path, which it may leave out but not contradict.
+    pub(super) fn place(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
+        let namespace = &mut object.metadata_mut().namespace;
+        if !namespace.is_empty() && !self.namespace.is_empty() && namespace != self.namespace {
+            let message = "the namespace of the provided object does not match the namespace sent on the request";
+            return Err(ApiError::bad_request(message));
+        }
+        self.namespace.clone_into(namespace);
+        Ok(())
+    }
+
+    /// Drops owner references that are repeated exactly.
+    pub(super) fn deduplicate_owners(&self, object: &mut dyn AnyKind) {
+        let mut seen = std::collections::HashMap::new();
+        object.metadata_mut().owner_references.retain(|owner| {
+            let is_repeat = seen.insert(owner.uid.clone(), owner.clone()).as_ref() == Some(owner);
+            if is_repeat {
+                self.warnings
+                    .extend([format!(".metadata.ownerReferences contains duplicate entries for {}", owner.uid)]);
+            }
+            !is_repeat
+        });
+    }
+}
+
+/// What a client is told beside its answer. A write that is tried again says each thing once.
+#[derive(Default)]
+pub struct Warnings(Mutex<Vec<String>>);
+
+impl Warnings {
+    pub fn extend(&self, warnings: impl IntoIterator<Item = String>) {
+        for mut warning in warnings {
+            warning.truncate(warning.floor_char_boundary(MAX_WARNING_BYTES));
+            let mut kept = self.0.lock();
+            if kept.len() < MAX_WARNINGS && !kept.contains(&warning) {
+                kept.push(warning);
+            }
+        }
+    }
+
+    pub fn into_vec(self) -> Vec<String> {
+        self.0.into_inner()
+    }
+}

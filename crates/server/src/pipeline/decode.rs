@@ -1,0 +1,92 @@
+//! From a request's body to a struct with its defaults.
+
+use coracle_api::{
+    AnyKind, ApiError, DecodeError, Message,
+    json::{self, Findings},
+    protobuf::{self, Envelope},
+    request::{Body, FieldValidation},
+    yaml,
+};
+
+use super::Call;
+
+pub fn fill(message: &mut dyn Message, body: &Body) -> Result<Findings, DecodeError> {
+    match body {
+        Body::Json(bytes) => json::read_into(message, bytes),
+        Body::Yaml(bytes) => {
+            let (value, complaint) = yaml::parse(bytes)?;
+            let mut findings = json::read_value_into(message, &value)?;
+            findings.complaints.extend(complaint);
+            Ok(findings)
+        }
+        Body::Protobuf(bytes) => {
+            let envelope = Envelope::open(bytes)?;
+            protobuf::decode_into(message, envelope.message)?;
+            Ok(Findings {
+                api_version: envelope.api_version.into(),
+                kind: envelope.kind.into(),
+                complaints: Vec::new(),
+            })
+        }
+        Body::Typed(other) => Err(DecodeError::new(format!("the body is a {}", other.message_type().name))),
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn decode(&self, body: Body) -> Result<Box<dyn AnyKind>, ApiError> {
+        let r#type = self.endpoint.message();
+        let mut object = match body {
+            Body::Typed(object) if object.message_type() == r#type => object,
+            encoded => {
+                let (mut object, kind) = (self.blank()?, r#type.kind);
+                let version = r#type.api_version.rsplit('/').next().unwrap_or_default();
+                let refuse = |cause| format!("{kind} in version {version:?} cannot be handled as a {kind}: {cause}");
+                let read = fill(&mut *object, &encoded).and_then(|findings| self.accept(findings));
+                read.map_err(|cause| ApiError::bad_request(refuse(cause)))?;
+                object
+            }
+        };
+        self.set_defaults(&mut *object);
+        self.place(&mut *object)?;
+        Ok(object)
+    }
+
+    pub(super) fn blank(&self) -> Result<Box<dyn AnyKind>, ApiError> {
+        self.endpoint.message().blank().ok_or_else(ApiError::no_such_path)
+    }
+
+    pub(super) fn set_defaults(&self, object: &mut dyn AnyKind) {
+        if object.message_type() == self.resource().message {
+            self.served().strategy.set_defaults(object);
+        } else {
+            coracle_kinds::body_strategy(object.message_type()).set_defaults(object);
+        }
+    }
+
+    /// Refuses a body that calls itself something else, or that has fields which it should not.
+    pub(super) fn accept(&self, Findings { api_version, kind, complaints }: Findings) -> Result<(), DecodeError> {
+        let expected = self.endpoint.message();
+        for (what, stated, expected) in
+            [("API version", api_version, expected.api_version), ("kind", kind, expected.kind)]
+        {
+            if !stated.is_empty() && stated != expected {
+                let message =
+                    format!("the {what} in the data ({stated}) does not match the expected {what} ({expected})");
+                return Err(DecodeError::new(message));
+            }
+        }
+        self.hear(complaints)
+    }
+
+    /// Deals with unknown and duplicate fields as the client asked.
+    pub(super) fn hear(&self, complaints: Vec<String>) -> Result<(), DecodeError> {
+        match self.options.field_validation {
+            FieldValidation::Strict if !complaints.is_empty() => {
+                return Err(DecodeError::new(format!("strict decoding error: {}", complaints.join(", "))));
+            }
+            FieldValidation::Warn => self.warnings.extend(complaints),
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! Deletion, which finalizers and grace periods can draw out.
+
+use coracle_api::{
+    AnyKind, ApiError, Described, Time,
+    meta::{DeleteOptions, ListOptions, ObjectMeta},
+    request::{Page, WriteOptions},
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Call, Outcome, call::Commit, options};
+use crate::admission::Change;
+
+const ORPHAN: &str = "orphan";
+const FOREGROUND: &str = "foregroundDeletion";
+/// How many of a collection's objects are deleted together, so that they share a commit.
+const CONCURRENT_DELETES: usize = 64;
+
+#[derive(Debug, PartialEq, Eq)]
+enum Fate {
+    Remove,
+    Keep,
+}
+
+impl Call<'_> {
+    pub async fn delete(&self, options: &DeleteOptions) -> Result<Outcome, ApiError> {
+        options::check_delete(options)?;
+        let dry_run = options::is_dry_run(DeleteOptions::TYPE, options.dry_run.iter().map(String::as_str))?;
+        let call = Call {
+            options: &WriteOptions { dry_run: dry_run || self.options.dry_run, ..WriteOptions::default() },
+            ..*self
+        };
+        if options.propagation_policy.is_none() && options.orphan_dependents.is_none() {
+            self.warnings.extend(self.served().strategy.profile.orphan_warning.map(str::to_owned));
+        }
+        loop {
+            if let Some(outcome) = call.try_delete(options).await? {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    pub(super) async fn delete_collection(
+        &self,
+        options: &DeleteOptions,
+        selection: &ListOptions,
+    ) -> Result<Page, ApiError> {
+        options::check_delete(options)?;
+        let page = self.list(selection).await?;
+        let names: Vec<String> = page.items.iter().map(|object| object.name().to_owned()).collect();
+        let delete = |name: String| async move {
+            match (Call { name: &name, ..*self }).delete(options).await {
+                Err(error) if !error.is_not_found() => Err(error),
+                _ => Ok(()),
+            }
+        };
+        stream::iter(names).map(delete).buffer_unordered(CONCURRENT_DELETES).try_collect::<()>().await?;
+        Ok(page)
+    }
+
+    async fn try_delete(&self, options: &DeleteOptions) -> Result<Option<Outcome>, ApiError> {
+        let stored = self.stored()?;
+        let mut object = self.served().load(&stored)?;
+        if let Some(wanted) = &options.preconditions {
+            self.check_precondition("UID", wanted.uid.as_ref(), &object.metadata().uid)?;
+            self.check_precondition(
+                "ResourceVersion",
+                wanted.resource_version.as_ref(),
+                &object.metadata().resource_version,
+            )?;
+        }
+        self.approve(Change::Delete, &*object)?;
+
+        let fate = self.mark(&mut *object, options, Time::now());
+        let bytes = self.served().encode(&mut *object)?;
+        let (commit, outcome): (_, fn(_) -> _) = match fate {
+            Fate::Keep if stored.has_content(&bytes) => return Ok(Some(Outcome::Object(self.present(stored)?))),
+            Fate::Keep => (Commit::Update(stored.revision()), Outcome::Object),
+            Fate::Remove => (Commit::Delete(stored.revision()), Outcome::Removed),
+        };
+        self.commit(commit, bytes).await?.map(|stored| self.present(stored).map(outcome)).transpose()
+    }
+
+    /// Records the deletion in the object, and decides whether it must stay for now.
+    fn mark(&self, object: &mut dyn AnyKind, options: &DeleteOptions, now: Time) -> Fate {
+        let strategy = &self.served().strategy;
+        let is_first = object.metadata().deletion_timestamp.is_none();
+        if is_first && strategy.begin_deletion(object) {
+            object.metadata_mut().deletion_timestamp = Some(now);
+            self.set_collector_finalizer(object.metadata_mut(), options);
+            return Fate::Keep;
+        }
+        if strategy.outlives_deletion(object) {
+            return Fate::Keep;
+        }
+        let requested = options.grace_period_seconds.map(|seconds| if seconds < 0 { 1 } else { seconds });
+        let granted = strategy.grace_period(object, requested);
+        let meta = object.metadata_mut();
+        match (meta.deletion_grace_period_seconds.filter(|seconds| !is_first && *seconds != 0), requested) {
+            (Some(running), Some(shorter)) if shorter < running => shorten_grace(meta, running, shorter, now),
+            (Some(_), _) => return Fate::Keep,
+            (None, _) if is_first => granted.into_iter().for_each(|seconds| begin_grace(meta, seconds, now)),
+            (None, _) => {}
+        }
+        self.set_collector_finalizer(meta, options);
+        match (meta.finalizers.is_empty(), meta.deletion_grace_period_seconds) {
+            (true, None | Some(0)) => return Fate::Remove,
+            (false, None) if is_first => begin_grace(meta, 0, now),
+            (false, None) => meta.deletion_grace_period_seconds = Some(0),
+            _ => {}
+        }
+        Fate::Keep
+    }
+
+    /// Tells the garbage collector what becomes of the dependents.
+    fn set_collector_finalizer(&self, meta: &mut ObjectMeta, options: &DeleteOptions) {
+        let profile = self.served().strategy.profile;
+        let known = |finalizer: &str| [ORPHAN, FOREGROUND].into_iter().find(|it| *it == finalizer);
+        let wanted = match (options.orphan_dependents, options.propagation_policy.as_deref()) {
+            _ if !profile.collects_dependents => None,
+            (Some(true), _) | (_, Some("Orphan")) => Some(ORPHAN),
+            (_, Some("Foreground")) => Some(FOREGROUND),
+            (Some(false), _) | (_, Some(_)) => None,
+            (None, None) => {
+                meta.finalizers.iter().find_map(|it| known(it)).or(profile.orphans_by_default.then_some(ORPHAN))
+            }
+        };
+        meta.finalizers.retain(|finalizer| known(finalizer).is_none_or(|it| Some(it) == wanted));
+        let missing = wanted.filter(|wanted| !meta.finalizers.iter().any(|it| it == wanted));
+        meta.finalizers.extend(missing.map(str::to_owned));
+    }
+}
+
+fn begin_grace(meta: &mut ObjectMeta, seconds: i64, now: Time) {
+    (meta.deletion_timestamp, meta.deletion_grace_period_seconds) = (Some(now.plus_seconds(seconds)), Some(seconds));
+    if meta.generation > 0 {
+        meta.generation = meta.generation.saturating_add(1);
+    }
+}
+
+/// The shorter period counts from the first deletion. One that has already run out leaves a second, because zero
+/// would remove the object without waiting for whoever is shutting it down.
+fn shorten_grace(meta: &mut ObjectMeta, running: i64, shorter: i64, now: Time) {
+    let deadline = meta.deletion_timestamp.unwrap_or(now).plus_seconds(shorter - running);
+    meta.deletion_timestamp = Some(deadline.max(now));
+    meta.deletion_grace_period_seconds = Some(if deadline < now { shorter.min(1) } else { shorter });
+}

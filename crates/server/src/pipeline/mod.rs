@@ -1,0 +1,125 @@
+//! The one way in which every kind is read and written, from outside the process and from inside.
+
+mod call;
+mod create;
+pub mod decode;
+mod delete;
+mod list;
+pub mod options;
+mod ownership;
+mod patch;
+mod selection;
+mod update;
+mod watch;
+
+use std::sync::Arc;
+
+use coracle_api::{
+    ApiError, Object,
+    meta::Status,
+    request::{Action, Page, Request, Target, WriteOptions},
+};
+use coracle_store::Store;
+
+pub use self::{
+    call::{Call, Warnings},
+    update::Edit,
+    watch::{Notice, Watcher},
+};
+use crate::{Caller, catalog::Catalog, operations};
+
+pub const MAX_BODY_BYTES: usize = 3 << 20;
+
+pub struct Pipeline {
+    pub store: Store,
+    pub catalog: Catalog,
+}
+
+pub enum Outcome {
+    Object(Object),
+    Created(Object),
+    /// The last state of an object that is gone.
+    Removed(Object),
+    Status(Box<Status>),
+    Page(Page),
+    Watch(Watcher),
+}
+
+pub struct Answer {
+    pub outcome: Result<Outcome, ApiError>,
+    pub warnings: Vec<String>,
+}
+
+impl Pipeline {
+    pub fn new(store: Store) -> Self {
+        Self { catalog: Catalog::new(&store), store }
+    }
+
+    pub async fn handle(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Answer {
+        if matches!(request.action, Action::Get | Action::List(_) | Action::Watch(_)) {
+            return self.answer(caller, request).await;
+        }
+        // A write may have several steps. In a task of its own it finishes them even if its client hangs up.
+        let (pipeline, caller) = (self.clone(), caller.clone());
+        let write = tokio::spawn(async move { pipeline.answer(&caller, request).await });
+        write.await.unwrap_or_else(|cause| Answer { outcome: Err(ApiError::internal(cause)), warnings: Vec::new() })
+    }
+
+    async fn answer(&self, caller: &Caller, request: Request) -> Answer {
+        let warnings = Warnings::default();
+        Answer { outcome: self.dispatch(caller, request, &warnings).await, warnings: warnings.into_vec() }
+    }
+
+    async fn dispatch(&self, caller: &Caller, request: Request, warnings: &Warnings) -> Result<Outcome, ApiError> {
+        let Request { target, action } = request;
+        let endpoint = self.catalog.resolve(&target)?;
+        if !endpoint.allows(action.verb()) || !fits(&action, &target, endpoint.served.resource.namespaced) {
+            return Err(ApiError::method_not_allowed(
+                "the server does not allow this method on the requested resource",
+            ));
+        }
+        warnings.extend(endpoint.served.strategy.profile.deprecation.map(str::to_owned));
+        let (namespace, name) = (&*target.namespace, &*target.name);
+        let call =
+            Call { pipeline: self, endpoint, caller, namespace, name, options: &WriteOptions::default(), warnings };
+
+        // The writes are boxed because they are large, and would make every read as large.
+        match action {
+            Action::Get => call.get().map(Outcome::Object),
+            Action::List(options) => call.list(&options).await.map(Outcome::Page),
+            Action::Watch(options) => call.watch(&options).await.map(Outcome::Watch),
+            Action::Create(body, options) => {
+                let call = Call { options: &options, ..call };
+                let object = call.decode(body)?;
+                match operations::find(endpoint.message()) {
+                    Some(operation) => call.perform(operation, object).await,
+                    None => Box::pin(call.create(object)).await.map(Outcome::Created),
+                }
+            }
+            Action::Update(body, options) => {
+                let call = Call { options: &options, ..call };
+                Box::pin(call.update(&Edit::Replace(call.decode(body)?))).await
+            }
+            Action::Patch(style, body, options) => {
+                let call = Call { options: &options, ..call };
+                Box::pin(call.update(&call.parse_patch(style, &body)?)).await
+            }
+            Action::Delete(options) => Box::pin(call.delete(&options)).await,
+            Action::DeleteCollection(options, selection) => {
+                Box::pin(call.delete_collection(&options, &selection)).await.map(Outcome::Page)
+            }
+        }
+    }
+}
+
+/// Whether the target has the parts that the action needs.
+fn fits(action: &Action, target: &Target, namespaced: bool) -> bool {
+    let (has_name, has_scope) = (!target.name.is_empty(), !namespaced || !target.namespace.is_empty());
+    match action {
+        Action::Get | Action::Update(..) | Action::Patch(..) | Action::Delete(_) => has_name,
+        Action::Create(..) => has_scope && has_name != target.subresource.is_empty(),
+        Action::DeleteCollection(..) => has_scope && !has_name,
+        Action::List(_) => !has_name,
+        Action::Watch(_) => true,
+    }
+}

@@ -1,0 +1,79 @@
+//! Keeps `managedFields` true on every write.
+
+use std::{mem, sync::OnceLock};
+
+use coracle_api::{
+    AnyKind, ApiError, Time, json,
+    meta::ManagedFieldsEntry,
+    table::{Field, MESSAGES, MessageType},
+    wire::Fields,
+};
+use coracle_kinds::Ownable;
+use coracle_merge::{Ignored, Writer};
+use serde_json::Value;
+
+use super::Call;
+
+/// The JSON of a message's chosen top-level fields. Most writes concern one of them, and trees are dear.
+pub(super) fn tree(r#type: &MessageType, canonical: &[u8], wanted: &dyn Fn(&Field) -> bool) -> Result<Value, ApiError> {
+    let mut text = Vec::with_capacity(2 * canonical.len());
+    json::write_fields(r#type, canonical, wanted, &mut text);
+    json::parse(&text).map_err(ApiError::bad_request)
+}
+
+/// The object's bytes without its `managedFields`, which take no part in what they describe.
+pub(super) fn encode_unowned(object: &mut dyn AnyKind) -> Vec<u8> {
+    let owners = mem::take(&mut object.metadata_mut().managed_fields);
+    let bytes = object.encode();
+    object.metadata_mut().managed_fields = owners;
+    bytes
+}
+
+/// The JSON of a kind's zero value.
+fn blank_tree(r#type: &'static MessageType) -> &'static Value {
+    static TREES: [OnceLock<Value>; MESSAGES.len()] = [const { OnceLock::new() }; MESSAGES.len()];
+    let index = MESSAGES.partition_point(|message| message.name < r#type.name);
+    TREES[index].get_or_init(|| tree(r#type, &[], &|_| true).unwrap_or_default())
+}
+
+impl Call<'_> {
+    pub(super) fn writer(&self) -> Writer<'_> {
+        let r#type = self.endpoint.message();
+        Writer {
+            schema: r#type,
+            blank: blank_tree(r#type),
+            api_version: r#type.api_version,
+            kind: r#type.kind,
+            subresource: self.endpoint.subresource_name(),
+            ignored: match self.served().strategy.ownable(self.part()) {
+                _ if self.is_scale() => Ignored::Paths(&[]),
+                Ownable::AllBut(paths) => Ignored::Paths(paths),
+                Ownable::Only(paths) => Ignored::AllBut(paths),
+            },
+            manager: &self.options.field_manager,
+            now: Time::now(),
+        }
+    }
+
+    pub(super) fn track_create(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
+        let submitted = mem::take(&mut object.metadata_mut().managed_fields);
+        let new = tree(object.message_type(), &object.encode(), &|_| true)?;
+        object.metadata_mut().managed_fields = self.writer().track_create(&new, submitted);
+        Ok(())
+    }
+
+    /// `submitted` are the entries that the client sent, if it sent any.
+    pub(super) fn track_update(
+        &self,
+        new: &mut dyn AnyKind,
+        old: &mut dyn AnyKind,
+        submitted: Option<Vec<ManagedFieldsEntry>>,
+    ) -> Result<(), ApiError> {
+        let (r#type, before, after) = (old.message_type(), encode_unowned(old), encode_unowned(new));
+        let differs = |field: &Field| !Fields(&before).all(field.number).eq(Fields(&after).all(field.number));
+        let (before, after) = (tree(r#type, &before, &differs)?, tree(r#type, &after, &differs)?);
+        let live = old.metadata().managed_fields.clone();
+        new.metadata_mut().managed_fields = self.writer().track_update(&before, &after, live, submitted);
+        Ok(())
+    }
+}

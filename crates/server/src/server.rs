@@ -1,0 +1,98 @@
+//! Opens a cluster's state and serves it.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use coracle_api::ApiError;
+use coracle_client::Client;
+use coracle_pki::{
+    Identity, Keys,
+    tls::{self, ClientCertificate},
+};
+use coracle_store::{OpenError, Store};
+use ipnet::IpNet;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Caller, http::Gateway, local::Local, pipeline::Pipeline, upkeep};
+
+/// Other managers know the server's own fields by upstream's name for it.
+const OWN_MANAGER: &str = "kube-apiserver";
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    /// Where pods and other machines reach the server.
+    pub address: SocketAddr,
+    pub host_name: String,
+    pub service_range: IpNet,
+    pub cluster_domain: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] OpenError),
+    #[error(transparent)]
+    Keys(#[from] coracle_pki::Error),
+    #[error("cannot make the cluster's own objects: {0}")]
+    Bootstrap(#[from] ApiError),
+}
+
+pub struct Server {
+    config: Config,
+    keys: Arc<Keys>,
+    pipeline: Arc<Pipeline>,
+}
+
+impl Server {
+    /// Opens the store and the keys, making them on a first start. Clients inside the process can then be served.
+    pub async fn open(config: Config) -> Result<Self, Error> {
+        // The store comes first, because its lock also keeps a second process from making other keys.
+        let store = Store::open(&config.data_dir.join("store"))?;
+        let keys = Arc::new(Keys::open(&config.data_dir.join("keys"))?);
+        let server = Self { config, keys, pipeline: Arc::new(Pipeline::new(store)) };
+        upkeep::bootstrap(&server.client(own_identity(), OWN_MANAGER)).await?;
+        Ok(server)
+    }
+
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// A client that acts as `identity`, and whose writes belong to `manager`.
+    pub fn client(&self, identity: Identity, manager: &str) -> Client {
+        let caller = Arc::new(Caller::authenticated(identity));
+        Client::new(Arc::new(Local { pipeline: self.pipeline.clone(), caller, manager: manager.into() }))
+    }
+
+    /// Serves HTTPS until `shutdown`.
+    pub async fn serve(&self, listener: TcpListener, shutdown: CancellationToken) -> Result<(), Error> {
+        let (Config { address, host_name, service_range, cluster_domain, .. }, authority) =
+            (&self.config, &self.keys.authority);
+        let full_name = format!("kubernetes.default.svc.{cluster_domain}");
+        let names = ["localhost", host_name, "kubernetes", "kubernetes.default", "kubernetes.default.svc", &full_name];
+        let mut addresses: Vec<IpAddr> = vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into(), address.ip()];
+        addresses.extend(service_range.hosts().find(|host| *host != service_range.network()));
+
+        let serving = authority.issue_server("coracle", &names, &addresses)?;
+        let serving = tls::server_config(&serving, authority.certificate_pem(), ClientCertificate::Optional)?;
+        let to_nodes =
+            tls::client_config(authority.certificate_pem(), Some(&authority.issue_client(&own_identity())?))?;
+        let gateway = Gateway::new(self.pipeline.clone(), *address, Arc::new(to_nodes).into(), shutdown.clone());
+        shutdown.run_until_cancelled(Arc::new(gateway).serve(listener, Arc::new(serving).into())).await;
+        Ok(())
+    }
+
+    /// Finishes the writes that are under way, ends all watches and releases the data folder.
+    pub fn close(&self) {
+        self.pipeline.store.close();
+    }
+}
+
+fn own_identity() -> Identity {
+    Identity::new("system:apiserver", &["system:masters"])
+}
