@@ -115,9 +115,13 @@ impl<'a> Projection<'a> {
         self.parts.iter().filter_map(|part| if let Part::Token { spec, .. } = part { Some(spec) } else { None })
     }
 
-    /// Whether the files follow the pod's own fields.
-    pub fn follows_pod(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Downward(_)))
+    /// Whether the files change with the pod's labels or annotations.
+    pub fn follows_metadata(&self) -> bool {
+        let can_change = |item: &DownwardAPIVolumeFile| {
+            let path = item.field_ref.as_ref().map_or("", |field| &field.field_path);
+            path.starts_with("metadata.labels") || path.starts_with("metadata.annotations")
+        };
+        self.parts.iter().any(|part| matches!(part, Part::Downward(items) if items.iter().any(can_change)))
     }
 
     /// Where two parts name one path, the later wins.

@@ -5,6 +5,8 @@ mod query;
 mod reply;
 mod sessions;
 mod target;
+#[cfg(test)]
+mod tests;
 
 use std::convert::Infallible;
 use std::io;

@@ -1,0 +1,73 @@
+//! Whether the node takes a pod. A pod can be bound without the scheduler, or on a stale view of the node.
+
+use coracle_api::core::{Node, Pod};
+use coracle_rules::{HostPort, NodeRequirement, Resources, untolerated};
+
+use crate::unsupported;
+
+/// What a pod holds of the node until it ends.
+#[derive(Debug)]
+pub struct Claim {
+    resources: Resources,
+    ports: Vec<HostPort>,
+}
+
+impl Claim {
+    pub fn of(pod: &Pod) -> Self {
+        Self { resources: Resources::requested_by(pod), ports: HostPort::of(&pod.spec) }
+    }
+}
+
+/// The reason and the message with which `pod` fails, given what the pods before it hold.
+pub fn refusal(pod: &Pod, node: &Node, held: &[&Claim]) -> Option<(String, String)> {
+    let refuse = |reason: &str, message| Some((reason.to_owned(), message));
+    if let Some(message) = unsupported::in_pod(pod) {
+        return refuse("Unsupported", message);
+    }
+    if let Some(name) = unsupported::unsafe_sysctl(pod) {
+        return refuse("SysctlForbidden", format!("forbidden sysctl: {name:?} not allowlisted"));
+    }
+    let (claim, allocatable) = (Claim::of(pod), Resources::from(&node.status.allocatable));
+    let mut used = Resources::default();
+    held.iter().for_each(|other| used += &other.resources);
+    if let Some(short) = claim.resources.shortages(&used, &allocatable).next() {
+        let amounts = format!("requested: {}, used: {}, capacity: {}", short.requested, short.used, short.capacity);
+        let message = format!("Node didn't have enough resource: {}, {amounts}", short.resource);
+        return refuse(&format!("OutOf{}", short.resource), message);
+    }
+    if !NodeRequirement::of(&pod.spec).matches(&node.metadata.name, &node.metadata.labels) {
+        return refuse("NodeAffinity", "The node does not match the pod's node selector or affinity".into());
+    }
+    if held.iter().flat_map(|other| &other.ports).any(|taken| claim.ports.iter().any(|own| own.conflicts_with(taken))) {
+        return refuse("NodePorts", "Another pod on the node has one of the pod's host ports".into());
+    }
+    let taint = untolerated(&node.spec.taints, &["NoExecute"], &pod.spec.tolerations).next()?;
+    refuse("TaintToleration", format!("The pod does not tolerate the node's taint {}", taint.key))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{parse, pod};
+
+    #[test]
+    fn a_pod_must_fit_beside_those_before_it() {
+        let node = parse("metadata: {labels: {disk: ssd}}, status: {allocatable: {cpu: '2', pods: '110'}}");
+        let asking = |cpu| format!("containers: [{{resources: {{requests: {{cpu: {cpu}}}}}}}]");
+        let on_port = "hostNetwork: true, containers: [{ports: [{hostPort: 80, protocol: TCP}]}]";
+        let held = [Claim::of(&pod(&asking("1500m"))), Claim::of(&pod(on_port))];
+        for (spec, expected) in [
+            (&*asking("500m"), None),
+            (&asking("501m"), Some("OutOfcpu")),
+            ("nodeSelector: {disk: ssd}", None),
+            ("nodeSelector: {disk: tape}", Some("NodeAffinity")),
+            (on_port, Some("NodePorts")),
+            ("hostUsers: false", Some("Unsupported")),
+            ("securityContext: {sysctls: [{name: net/ipv4/tcp_syncookies}]}", None),
+            ("securityContext: {sysctls: [{name: kernel.msgmax}]}", Some("SysctlForbidden")),
+        ] {
+            let reason = refusal(&pod(spec), &node, &[&held[0], &held[1]]).map(|(reason, _)| reason);
+            assert_eq!(reason.as_deref(), expected, "{spec}");
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Gives back what a pod held. Every function can be repeated, and finds what it removes from the pod's uid alone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_client::Backoff;
+use coracle_images::ImageStore;
+use coracle_volumes::Volumes;
+use futures_util::future::try_join_all;
+
+use crate::context::{Context, blocking};
+use crate::lifecycle::LEAST_GRACE;
+use crate::{Error, logs};
+
+const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(300) };
+
+/// For a pod that has ended. What its status and its logs are read from stays.
+pub async fn release_pod(node: &Context, uid: &str) -> Result<(), Error> {
+    for sandbox in node.sandboxes_of(uid) {
+        node.runtime.stop_sandbox(&sandbox.id).await?;
+    }
+    node.network.detach(uid).await?;
+    let volumes = node.volumes.of(uid)?;
+    Ok(blocking(move || volumes.release()).await?)
+}
+
+/// For a pod that is gone from the API. Tries until nothing is left.
+pub async fn remove_pod(node: Arc<Context>, uid: String) {
+    let mut failures = 0;
+    while let Err(error) = try_remove_pod(&node, &uid).await {
+        tracing::warn!(%error, pod = uid, "cannot clean up after a pod");
+        tokio::time::sleep(RETRY.delay(failures)).await;
+        failures += 1;
+    }
+}
+
+async fn try_remove_pod(node: &Context, uid: &str) -> Result<(), Error> {
+    for sandbox in node.sandboxes_of(uid) {
+        let running = sandbox.containers.iter().filter(|container| container.exit.is_none());
+        try_join_all(running.map(|container| node.runtime.stop_container(&container.id, LEAST_GRACE))).await?;
+        node.runtime.remove_sandbox(&sandbox.id).await?;
+    }
+    node.network.detach(uid).await?;
+    let (volumes, images, uid) = (node.volumes.clone(), node.images.clone(), uid.to_owned());
+    blocking(move || remove_files(&volumes, &images, &uid)).await
+}
+
+/// The pod's folder goes last, because it is how a later run finds that something is left.
+pub fn remove_files(volumes: &Volumes, images: &ImageStore, uid: &str) -> Result<(), Error> {
+    logs::remove_pod(uid).map_err(Error::io("remove the logs of a pod"))?;
+    images.release(uid)?;
+    Ok(volumes.of(uid)?.remove()?)
+}

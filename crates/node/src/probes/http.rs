@@ -1,0 +1,197 @@
+//! Probes over HTTP, HTTPS and gRPC. Each makes a connection of its own, as a new client would.
+
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use coracle_api::core::HTTPGetAction;
+use http::header::{ACCEPT, CONNECTION, CONTENT_TYPE, HOST, LOCATION, TE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri};
+use http_body_util::{BodyExt, Empty, Full, Limited};
+use hyper::client::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+
+use super::target::connect;
+
+const MOST_REDIRECTS: usize = 10;
+const MOST_BODY: usize = 10 << 10;
+const NOT_IN_TARGET: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+
+/// The status of the answer. Redirects are followed as long as they stay on the host.
+pub async fn get(host: &str, port: u16, action: &HTTPGetAction, agent: &str) -> Result<u16, String> {
+    let path = action.path.strip_prefix('/').unwrap_or(&action.path);
+    let mut place = Place { port, is_secure: action.scheme == "HTTPS", target: format!("/{path}") };
+    for _ in 0..=MOST_REDIRECTS {
+        let mut request = Request::get(utf8_percent_encode(&place.target, NOT_IN_TARGET).to_string());
+        *request.headers_mut().ok_or("the probe's path is not valid")? =
+            headers(action, authority(host, place.port), agent)?;
+        let request = request.body(Empty::new()).map_err(text)?;
+        let stream = connect(host, place.port).await?;
+        let response = if place.is_secure {
+            let name = ServerName::try_from(host.to_owned()).map_err(text)?;
+            exchange(TRUSTING.connect(name, stream).await.map_err(text)?, request).await?
+        } else {
+            exchange(stream, request).await?
+        };
+        let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+        match location.and_then(|location| place.follow(location.to_str().ok()?, host)) {
+            Some(next) => place = next,
+            None => return Ok(response.status().as_u16()),
+        }
+    }
+    Err(format!("stopped after {MOST_REDIRECTS} redirects"))
+}
+
+struct Place {
+    port: u16,
+    is_secure: bool,
+    target: String,
+}
+
+impl Place {
+    /// Nothing if `location` is on another host.
+    fn follow(&self, location: &str, host: &str) -> Option<Self> {
+        if location.starts_with("http://") || location.starts_with("https://") {
+            let uri: Uri = location
+                .parse()
+                .ok()
+                .filter(|uri: &Uri| uri.host().is_some_and(|to| to.trim_matches(['[', ']']) == host))?;
+            let is_secure = uri.scheme_str() == Some("https");
+            let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
+            return Some(Self {
+                port,
+                is_secure,
+                target: uri.path_and_query().map_or("/".into(), ToString::to_string),
+            });
+        }
+        let folder = self.target.split('?').next()?.rsplit_once('/')?.0;
+        let target = if location.starts_with('/') { location.into() } else { format!("{folder}/{location}") };
+        (!location.starts_with("//")).then_some(Self { target, ..*self })
+    }
+}
+
+fn authority(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+/// The user's headers replace the usual ones of the same name. An empty `Accept` sends none.
+fn headers(action: &HTTPGetAction, authority: String, agent: &str) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for header in &action.http_headers {
+        headers.append(header.name.parse::<HeaderName>().map_err(text)?, header.value.parse().map_err(text)?);
+    }
+    for (name, value) in [(HOST, &*authority), (USER_AGENT, agent), (ACCEPT, "*/*"), (CONNECTION, "close")] {
+        headers.entry(name).or_insert(value.parse().map_err(text)?);
+    }
+    if headers.get(ACCEPT).is_some_and(HeaderValue::is_empty) {
+        headers.remove(ACCEPT);
+    }
+    Ok(headers)
+}
+
+/// Reads the start of the body too, so that a server is not cut off in the middle of a short answer.
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: Request<Empty<Bytes>>,
+) -> Result<Response<()>, String> {
+    let (mut sender, connection) =
+        http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream)).await.map_err(text)?;
+    drive(connection, async {
+        let (head, body) = sender.send_request(request).await.map_err(text)?.into_parts();
+        let _ = Limited::new(body, MOST_BODY).collect().await;
+        Ok(Response::from_parts(head, ()))
+    })
+    .await
+}
+
+/// Calls `grpc.health.v1.Health/Check`, whose messages each have one field, and expects `SERVING`.
+pub async fn grpc_health(host: &str, port: u16, service: &str) -> Result<(), String> {
+    let mut message = Vec::new();
+    coracle_api::wire::put_bytes(1, service.as_bytes(), &mut message);
+    let frame = [&[0][..], &u32::try_from(message.len()).map_err(text)?.to_be_bytes(), &message].concat();
+    let request = Request::post(format!("http://{}/grpc.health.v1.Health/Check", authority(host, port)))
+        .header(CONTENT_TYPE, "application/grpc")
+        .header(TE, "trailers")
+        .body(Full::new(Bytes::from(frame)))
+        .map_err(text)?;
+    let stream = TokioIo::new(connect(host, port).await?);
+    let (mut sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.map_err(text)?;
+    drive(connection, async {
+        let (head, body) = sender.send_request(request).await.map_err(text)?.into_parts();
+        let body = Limited::new(body, MOST_BODY).collect().await.map_err(text)?;
+        let status = body.trailers().unwrap_or(&head.headers).get("grpc-status").and_then(|code| code.to_str().ok());
+        match (status.map(String::from), &*body.to_bytes()) {
+            (Some(code), _) if code != "0" => Err(format!("the health check failed with gRPC status {code}")),
+            (Some(_), [0, _, _, _, _, 8, 1, ..]) => Ok(()),
+            _ => Err("service unhealthy".into()),
+        }
+    })
+    .await
+}
+
+/// Runs `work`, and `connection` only for as long as that takes.
+async fn drive<T>(connection: impl Future, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    tokio::select! {
+        result = &mut work => return result,
+        _ = connection => {}
+    }
+    work.await
+}
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}
+
+/// A probe asks whether a server answers, not who it is. Pods' certificates rarely name their addresses.
+static TRUSTING: LazyLock<TlsConnector> = LazyLock::new(|| {
+    let builder =
+        ClientConfig::builder_with_provider(coracle_pki::tls::provider()).with_safe_default_protocol_versions();
+    let builder = builder.expect("the provider supports the default versions of TLS").dangerous();
+    Arc::new(builder.with_custom_certificate_verifier(Arc::new(AnyCertificate)).with_no_client_auth()).into()
+});
+
+#[derive(Debug)]
+struct AnyCertificate;
+
+type Verified<T> = Result<T, rustls::Error>;
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Verified<ServerCertVerified> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Verified<HandshakeSignatureValid> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Verified<HandshakeSignatureValid> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        coracle_pki::tls::provider().signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,103 @@
+//! Probes and lifecycle hooks.
+
+mod http;
+mod schedule;
+mod target;
+
+use std::time::{Duration, Instant, SystemTime};
+
+use coracle_api::core::{Container, Probe};
+use coracle_runtime::SandboxStatus;
+use tokio::sync::{Mutex, mpsc, watch};
+
+use self::schedule::Schedule;
+pub use self::target::Target;
+use crate::lifecycle::{Health, Outcome, ProbeFailure};
+use crate::time::{between, seconds};
+
+/// Runs the probes of one run of a container.
+pub struct Prober {
+    target: Target,
+    startup: Option<Box<Probe>>,
+    liveness: Option<Box<Probe>>,
+    readiness: Option<Box<Probe>>,
+    health: Mutex<Health>,
+    /// The container's age at one moment. Counting on from there is proof against changes of the clock.
+    age: (Duration, Instant),
+}
+
+impl Prober {
+    pub fn new(target: Target, spec: &Container, health: Health, started_at: SystemTime) -> Self {
+        Self {
+            target,
+            startup: spec.startup_probe.clone().filter(|_| !health.started),
+            liveness: spec.liveness_probe.clone(),
+            readiness: spec.readiness_probe.clone(),
+            health: Mutex::new(health),
+            age: (between(started_at, SystemTime::now()), Instant::now()),
+        }
+    }
+
+    /// Sends each change of health, until the container ends.
+    pub async fn run(self, mut sandbox: watch::Receiver<SandboxStatus>, findings: mpsc::Sender<Outcome>) {
+        let has_ended = |status: &SandboxStatus| status.container(&self.target.id).is_none_or(|it| it.exit.is_some());
+        tokio::select! {
+            biased;
+            () = async { drop(sandbox.wait_for(has_ended).await) } => {}
+            () = self.probe(&findings) => {}
+        }
+    }
+
+    async fn probe(&self, findings: &mpsc::Sender<Outcome>) {
+        let update = async |change: &(dyn Fn(&mut Health) + Sync)| {
+            let mut health = self.health.lock().await;
+            change(&mut health);
+            let _ = findings.send(Outcome::Probed(self.target.id.clone(), *health)).await;
+        };
+        if let Some(probe) = &self.startup {
+            if !self.next_verdict("Startup", probe, &mut self.schedule(probe, None)).await {
+                return update(&|health| health.failed = Some(ProbeFailure::Startup)).await;
+            }
+            update(&|health| (health.started, health.ready) = (true, self.readiness.is_none())).await;
+        }
+        let liveness = async {
+            let Some(probe) = &self.liveness else { return };
+            self.next_verdict("Liveness", probe, &mut self.schedule(probe, Some(true))).await;
+            update(&|health| health.failed = Some(ProbeFailure::Liveness)).await;
+        };
+        let readiness = async {
+            let Some(probe) = &self.readiness else { return };
+            let mut schedule = self.schedule(probe, Some(self.health.lock().await.ready));
+            loop {
+                let ready = self.next_verdict("Readiness", probe, &mut schedule).await;
+                update(&|health| health.ready = ready).await;
+            }
+        };
+        tokio::join!(liveness, readiness);
+    }
+
+    fn schedule(&self, probe: &Probe, verdict: Option<bool>) -> Schedule {
+        Schedule::new(probe, verdict, self.age())
+    }
+
+    fn age(&self) -> Duration {
+        self.age.0 + self.age.1.elapsed()
+    }
+
+    /// Probes until the verdict changes.
+    async fn next_verdict(&self, kind: &str, probe: &Probe, schedule: &mut Schedule) -> bool {
+        loop {
+            tokio::time::sleep(schedule.wait(self.age())).await;
+            // Boxed, so that a prober that waits does not hold the room for a connection.
+            let result = Box::pin(self.target.check(&probe.probe_handler, seconds(probe.timeout_seconds.max(1)))).await;
+            if let Err(cause) = &result
+                && !schedule.is_early()
+            {
+                self.target.events.warning("Unhealthy", format!("{kind} probe failed: {cause}"));
+            }
+            if let Some(verdict) = schedule.record(result.is_ok(), self.age()) {
+                return verdict;
+            }
+        }
+    }
+}

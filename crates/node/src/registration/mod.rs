@@ -1,0 +1,101 @@
+//! Keeps the Node and its Lease in the API.
+
+mod lease;
+mod object;
+
+use std::time::{Duration, SystemTime};
+
+use coracle_api::core::Node;
+use coracle_api::{ApiError, Kind, Object};
+use coracle_client::{Backoff, Cache, Key, Selection, reference};
+use tokio::sync::watch;
+
+use self::object::{Facts, Write};
+use crate::context::Context;
+use crate::host::{self, Pressure};
+use crate::time::{sleep_until, to_api};
+
+const RETRY: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(7) };
+
+/// The node's own object, while it has one.
+pub struct OwnNode {
+    cache: Cache<()>,
+    key: Key,
+}
+
+impl OwnNode {
+    pub fn follow(node: &Context) -> Self {
+        let name = &node.config.name;
+        let cache = node.informers.cache_objects(Node::RESOURCE, Selection::named(name), |_| Some(()));
+        Self { cache, key: Key::new("", name) }
+    }
+
+    pub fn get(&self) -> Option<Object> {
+        self.cache.get(&self.key).map(|entry| entry.object.clone())
+    }
+
+    fn changes(&self) -> watch::Receiver<()> {
+        let (sender, changes) = watch::channel(());
+        self.cache.on_change(move |_, _| sender.send_replace(()));
+        changes
+    }
+}
+
+/// Never returns.
+pub async fn keep_registered(node: &Context) {
+    let own = OwnNode::follow(node);
+    own.cache.synced().await;
+    tokio::join!(keep_node(node, &own), lease::keep(node, &own));
+}
+
+async fn keep_node(node: &Context, own: &OwnNode) {
+    let mut facts = Facts {
+        config: &node.config,
+        capacity: host::capacity(&node.config.data_dir),
+        info: host::system_info(node.runtime.name()),
+        pressure: Pressure::default(),
+    };
+    let mut changes = own.changes();
+    let mut failures = 0;
+    loop {
+        changes.mark_unchanged();
+        facts.pressure = Pressure::measure(&node.config.data_dir);
+        let now = SystemTime::now();
+        let wait = match reconcile(node, own, &facts, now).await {
+            Ok(wait) => {
+                failures = 0;
+                wait
+            }
+            Err(error) => {
+                if !error.is_conflict() {
+                    tracing::warn!(%error, "cannot register the node");
+                }
+                failures += 1;
+                RETRY.delay(failures)
+            }
+        };
+        tokio::select! {
+            _ = changes.changed() => {}
+            () = sleep_until(Some(now + wait)) => {}
+        }
+    }
+}
+
+/// Makes the next write, if one is due, and says when to look again.
+async fn reconcile(node: &Context, own: &OwnNode, facts: &Facts<'_>, now: SystemTime) -> Result<Duration, ApiError> {
+    let nodes = node.client.api::<Node>("");
+    let current = own.get().map(|object| object.decode()).transpose()?;
+    let written = match object::plan(current, facts, to_api(now)) {
+        Write::NotBefore(wait) => return Ok(wait),
+        Write::Update(changed) => nodes.update(&changed).await?,
+        Write::Status(changed) => nodes.update_status(&changed).await?,
+        Write::Create(new) => {
+            let created = nodes.create(&new).await?;
+            let message = format!("Node {} status is now: NodeReady", node.config.name);
+            node.recorder.normal(reference(Node::RESOURCE, &created), "NodeReady", message);
+            created
+        }
+    };
+    own.cache.caught_up(written.revision()).await;
+    Ok(object::HEARTBEAT)
+}

@@ -1,0 +1,105 @@
+//! Turns a pod's spec into what the runtime is asked for.
+
+mod dns;
+mod env;
+mod expand;
+mod hosts;
+mod mounts;
+mod resources;
+mod security;
+mod services;
+
+use std::collections::BTreeMap;
+
+use coracle_api::core::{Container, Pod};
+use coracle_images::ImageConfig;
+use coracle_runtime::{ContainerConfig, PidNamespace, SandboxConfig};
+
+pub use self::env::{Environment, env_sources};
+pub use self::expand::expand;
+pub use self::mounts::{MountPlan, mounted_volumes, termination_log_name};
+pub use self::resources::pod_resources;
+pub use self::security::fs_group;
+pub use self::services::ServiceLink;
+use crate::Config;
+
+/// An error is the reason why there can be no such sandbox.
+pub fn sandbox(pod: &Pod, config: &Config, attempt: u32) -> Result<SandboxConfig, String> {
+    let spec = &pod.spec;
+    let sysctls = spec.security_context.iter().flat_map(|context| &context.sysctls);
+    Ok(SandboxConfig {
+        namespace: pod.metadata.namespace.clone(),
+        name: pod.metadata.name.clone(),
+        uid: pod.metadata.uid.clone(),
+        attempt,
+        labels: BTreeMap::new(),
+        hostname: hosts::kernel_name(pod, config)?,
+        host_network: spec.host_network,
+        host_ipc: spec.host_ipc,
+        pid_namespace: match (spec.host_pid, spec.share_process_namespace) {
+            (true, _) => PidNamespace::Host,
+            (_, Some(true)) => PidNamespace::Pod,
+            _ => PidNamespace::Container,
+        },
+        sysctls: sysctls.map(|sysctl| (sysctl.name.clone(), sysctl.value.clone())).collect(),
+        cgroup: resources::cgroup(pod),
+        resources: pod_resources(pod),
+    })
+}
+
+/// The process of a container: all of its config but for what names this run, and its files.
+pub fn process(
+    pod: &Pod,
+    spec: &Container,
+    image: &ImageConfig,
+    env: &Environment,
+    node_memory: i64,
+) -> Result<ContainerConfig, String> {
+    let or_image = |own: &str, image: &str| if own.is_empty() { image } else { own }.to_owned();
+    let stop_signal = spec.lifecycle.as_ref().and_then(|lifecycle| lifecycle.stop_signal.as_deref());
+    Ok(ContainerConfig {
+        name: spec.name.clone(),
+        command: command(spec, image, env)?,
+        env: env.over(&image.env),
+        working_dir: or_image(&spec.working_dir, &image.working_dir).into(),
+        user: security::user(pod, spec, &image.user)?,
+        security: security::confinement(spec),
+        resources: resources::container_resources(spec),
+        oom_score_adj: resources::oom_score_adj(pod, spec, node_memory),
+        stop_signal: or_image(stop_signal.unwrap_or_default(), &image.stop_signal),
+        stdin: spec.stdin,
+        stdin_once: spec.stdin_once,
+        tty: spec.tty,
+        ..Default::default()
+    })
+}
+
+/// A `command` replaces the image's entrypoint and its arguments; `args` replace only the arguments.
+fn command(spec: &Container, image: &ImageConfig, env: &Environment) -> Result<Vec<String>, String> {
+    let mut words = if spec.command.is_empty() { image.entrypoint.clone() } else { Vec::new() };
+    words.extend(env.expand_all(spec.command.iter().chain(&spec.args))?);
+    if spec.command.is_empty() && spec.args.is_empty() {
+        words.extend_from_slice(&image.cmd);
+    }
+    if words.is_empty() { Err("no command specified by the container or its image".into()) } else { Ok(words) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::parse;
+
+    #[test]
+    fn command_and_args_replace_the_images_own() {
+        let image = ImageConfig { entrypoint: vec!["entry".into()], cmd: vec!["$(cmd)".into()], ..Default::default() };
+        for (container, expected) in [
+            ("", "entry $(cmd)"),
+            ("args: [a]", "entry a"),
+            ("command: [c]", "c"),
+            ("command: [c], args: ['$$a']", "c $a"),
+        ] {
+            assert_eq!(command(&parse(container), &image, &Environment::default()).unwrap().join(" "), expected);
+        }
+        assert!(command(&Container::default(), &ImageConfig::default(), &Environment::default()).is_err());
+    }
+}

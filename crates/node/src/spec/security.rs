@@ -1,0 +1,88 @@
+//! Whom a container runs as, and how it is confined. A container's settings win over its pod's.
+
+use coracle_api::core::{Container, Pod};
+use coracle_runtime::{Capabilities, Security, User};
+
+pub fn fs_group(pod: &Pod) -> Option<u32> {
+    pod.spec.security_context.as_ref()?.fs_group?.try_into().ok()
+}
+
+pub fn user(pod: &Pod, spec: &Container, image_user: &str) -> Result<User, String> {
+    let (shared, own) =
+        (pod.spec.security_context.clone().unwrap_or_default(), spec.security_context.clone().unwrap_or_default());
+    let id = |number: i64| u32::try_from(number).map_err(|_| format!("{number} is not a user or group id"));
+    let uid = own.run_as_user.or(shared.run_as_user).map(id).transpose()?;
+    if own.run_as_non_root.or(shared.run_as_non_root) == Some(true) {
+        check_non_root(uid, image_user)?;
+    }
+    Ok(User {
+        image_user: image_user.into(),
+        uid,
+        gid: own.run_as_group.or(shared.run_as_group).map(id).transpose()?,
+        supplemental_groups: shared
+            .fs_group
+            .iter()
+            .chain(&shared.supplemental_groups)
+            .map(|it| id(*it))
+            .collect::<Result<_, _>>()?,
+        strict_groups: shared.supplemental_groups_policy.as_deref() == Some("Strict"),
+    })
+}
+
+/// A name is not trusted, since the image's own `/etc/passwd` says what it means.
+fn check_non_root(uid: Option<u32>, image_user: &str) -> Result<(), String> {
+    let name = image_user.split(':').next().filter(|name| !name.is_empty()).unwrap_or("0");
+    match (uid, name.parse::<u32>()) {
+        (Some(0), _) => Err("container's runAsUser breaks non-root policy".into()),
+        (None, Ok(0)) => Err("container has runAsNonRoot and image will run as root".into()),
+        // The kernel reads this id as "leave the user as it is".
+        (None, Err(_) | Ok(u32::MAX)) => Err(format!(
+            "container has runAsNonRoot and image has non-numeric user ({name}), cannot verify user is non-root"
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub fn confinement(spec: &Container) -> Security {
+    let Some(context) = &spec.security_context else { return Security::default() };
+    let capabilities = context.capabilities.clone().unwrap_or_default();
+    Security {
+        privileged: context.privileged == Some(true),
+        capabilities: Capabilities { add: capabilities.add, drop: capabilities.drop },
+        no_new_privileges: context.allow_privilege_escalation == Some(false),
+        read_only_root: context.read_only_root_filesystem == Some(true),
+        unmasked_proc: context.proc_mount.as_deref() == Some("Unmasked"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{parse, pod};
+
+    #[test]
+    fn run_as_non_root_needs_a_number_that_is_not_zero() {
+        let pod = pod("securityContext: {runAsNonRoot: true}");
+        for (own, image_user, allowed) in [
+            ("", "", false),
+            ("", "0:5", false),
+            ("", "nobody", false),
+            ("", "4294967295", false),
+            ("", "4294967296", false),
+            ("", "1000:0", true),
+            ("runAsUser: 7", "", true),
+            ("runAsUser: 0", "1000", false),
+            ("runAsNonRoot: false", "", true),
+        ] {
+            let result = user(&pod, &parse(&format!("securityContext: {{{own}}}")), image_user);
+            assert_eq!(result.is_ok(), allowed, "{own} with {image_user:?}");
+        }
+    }
+
+    #[test]
+    fn the_containers_ids_win_and_the_pod_adds_groups() {
+        let pod = pod("securityContext: {runAsUser: 1, runAsGroup: 2, fsGroup: 3, supplementalGroups: [4]}");
+        let user = user(&pod, &parse("securityContext: {runAsUser: 9}"), "").unwrap();
+        assert_eq!((user.uid, user.gid, user.supplemental_groups), (Some(9), Some(2), vec![3, 4]));
+    }
+}

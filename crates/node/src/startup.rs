@@ -1,0 +1,108 @@
+//! The ways into a node: checking the host, running, and taking everything down.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_client::{Client, Informers, Recorder, Selection};
+use coracle_images::ImageStore;
+use coracle_network::Network;
+use coracle_runtime::Embedded;
+use coracle_volumes::Volumes;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{KUBELET_FOLDER, images_folder, runtime_folder};
+use crate::context::Context;
+use crate::pods::{Dispatcher, PodCache};
+use crate::spec::ServiceLink;
+use crate::{Config, Error, api, cleanup, host, registration};
+
+/// What containers get to end in when the whole node is taken down.
+const DOWN_GRACE: Duration = Duration::from_secs(5);
+
+/// Checks that a node can run on this host, and changes nothing.
+pub fn preflight(config: &Config) -> Result<(), Error> {
+    require_root()?;
+    listen(config)?;
+    coracle_runtime::preflight()?;
+    Ok(coracle_network::preflight(&config.network())?)
+}
+
+/// Runs a node until `shutdown`, and then returns at once. Its pods keep running, and the next node adopts them.
+///
+/// `tls` is for the node's API, and must verify the certificates of clients.
+pub async fn run(
+    config: Config,
+    tls: &rustls::ServerConfig,
+    client: Client,
+    informers: &Informers,
+    shutdown: CancellationToken,
+) -> Result<(), Error> {
+    let _lock = lock_machine()?;
+    let listener = listen(&config)?;
+    let listener = (listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)))
+        .map_err(Error::io("listen for the node API"))?;
+    let volumes = Volumes::at(Path::new(KUBELET_FOLDER));
+    volumes.mount()?;
+    let node = Arc::new(Context {
+        recorder: Recorder::new(client.clone(), "kubelet", &config.name),
+        runtime: Arc::new(Embedded::open(&runtime_folder(&config.data_dir)).await?),
+        images: ImageStore::open(&images_folder(&config.data_dir))?,
+        network: Network::start(config.network())?,
+        services: informers.cache(Selection::all(), ServiceLink::of),
+        allocatable: host::allocatable(&host::capacity(&config.data_dir)),
+        informers: informers.clone(),
+        volumes,
+        client,
+        config,
+    });
+    let pods = PodCache::new(&node);
+    tokio::select! {
+        () = shutdown.cancelled() => Ok(()),
+        () = registration::keep_registered(&node) => Ok(()),
+        () = Dispatcher::new(node.clone(), pods.clone()).run() => Ok(()),
+        _ = api::serve(listener, tls, Arc::new(pods), node.runtime.clone()) => Ok(()),
+        ended = node.network.serve(node.client.clone(), informers, shutdown.clone()) => Ok(ended?),
+    }
+}
+
+/// Stops every pod and removes its mounts, cgroups, links, rules, volumes and logs. Returns how many pods there were.
+///
+/// The pods stay in the API, so the next node starts them again.
+pub async fn down(data_dir: &Path) -> Result<usize, Error> {
+    require_root()?;
+    let _lock = lock_machine()?;
+    let stopped = coracle_runtime::remove_all(&runtime_folder(data_dir), DOWN_GRACE).await?;
+    coracle_network::tear_down()?;
+    let (volumes, images) = (Volumes::at(Path::new(KUBELET_FOLDER)), ImageStore::open(&images_folder(data_dir))?);
+    volumes.pod_uids().iter().try_for_each(|uid| cleanup::remove_files(&volumes, &images, uid))?;
+    volumes.remove_all()?;
+    Ok(stopped)
+}
+
+fn require_root() -> Result<(), Error> {
+    if rustix::process::geteuid().is_root() { Ok(()) } else { Err(Error::NotRoot) }
+}
+
+fn listen(config: &Config) -> Result<std::net::TcpListener, Error> {
+    let any = if config.address.is_ipv4() { IpAddr::V4(Ipv4Addr::UNSPECIFIED) } else { Ipv6Addr::UNSPECIFIED.into() };
+    std::net::TcpListener::bind((any, config.api_port)).map_err(|cause| match cause.kind() {
+        ErrorKind::AddrInUse => Error::PortTaken(config.api_port),
+        _ => Error::io(format_args!("listen on port {}", config.api_port))(cause),
+    })
+}
+
+/// Volumes and links belong to the machine and not to a data folder, so only one process may manage them.
+fn lock_machine() -> Result<File, Error> {
+    let folder = fs::create_dir_all(KUBELET_FOLDER).and_then(|()| File::open(KUBELET_FOLDER));
+    let folder = folder.map_err(Error::io(format_args!("open {KUBELET_FOLDER}")))?;
+    match folder.try_lock() {
+        Ok(()) => Ok(folder),
+        Err(TryLockError::WouldBlock) => Err(Error::AlreadyRunning),
+        Err(TryLockError::Error(cause)) => Err(Error::io(format_args!("lock {KUBELET_FOLDER}"))(cause)),
+    }
+}

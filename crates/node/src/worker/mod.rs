@@ -1,0 +1,247 @@
+//! One task for each pod. It observes, asks [`lifecycle`](crate::lifecycle) what to do, and starts that work.
+//!
+//! All slow work runs in tasks of its own, so the worker is always free to notice a deletion or an exit. It keeps the
+//! pod as shared bytes, and decodes it only to plan.
+
+mod credentials;
+mod launch;
+mod pod_context;
+mod projector;
+mod pull;
+mod reporter;
+mod steps;
+mod stop;
+mod termination_message;
+mod tokens;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use coracle_api::Object;
+use coracle_api::core::Pod;
+use coracle_runtime::{SandboxState, SandboxStatus};
+use tokio::sync::{mpsc, watch};
+use tokio::task::{JoinError, JoinSet};
+use tokio_util::sync::CancellationToken;
+
+pub use self::pod_context::{Events, PodContext};
+use self::projector::Projector;
+use self::reporter::{Progress, Reporter};
+use crate::context::Context;
+use crate::lifecycle::{self, Action, DEADLINE_MESSAGE, Memory, Notice, Outcome, Rejection, Step, View, VolumeState};
+use crate::probes::Prober;
+use crate::time::sleep_until;
+use crate::{cleanup, probes};
+
+/// Looks after a pod until `updates` closes, and then removes all that is left of it.
+pub async fn run(node: Arc<Context>, updates: watch::Receiver<Object>, rejection: Option<Rejection>) {
+    let object = updates.borrow().clone();
+    let uid = object.meta().uid().to_owned();
+    match PodContext::new(node.clone(), &object) {
+        Ok(pod) => Worker::new(Arc::new(pod), updates, rejection).run().await,
+        Err(error) => return tracing::error!(%error, pod = uid, "cannot run a pod"),
+    }
+    cleanup::remove_pod(node, uid).await;
+}
+
+struct Worker {
+    context: Arc<PodContext>,
+    updates: watch::Receiver<Object>,
+    /// The newest of the last update and the reply to the last write.
+    object: Object,
+    sandboxes: Vec<watch::Receiver<SandboxStatus>>,
+    memory: Memory,
+    reporter: Reporter,
+    projector: Option<Projector>,
+    /// At most one. It is always awaited, since the runtime and the network must not be left half-way.
+    step: JoinSet<Outcome>,
+    /// Cuts short the pull or the hook of a step.
+    ending: CancellationToken,
+    /// Probes and stops, which can be dropped at any moment.
+    helpers: JoinSet<()>,
+    findings: (mpsc::Sender<Outcome>, mpsc::Receiver<Outcome>),
+}
+
+impl Worker {
+    fn new(context: Arc<PodContext>, mut updates: watch::Receiver<Object>, rejection: Option<Rejection>) -> Self {
+        let object = updates.borrow_and_update().clone();
+        let mut worker = Self {
+            context,
+            updates,
+            object,
+            sandboxes: Vec::new(),
+            memory: Memory::new(SystemTime::now(), rejection),
+            reporter: Reporter::default(),
+            projector: None,
+            step: JoinSet::new(),
+            ending: CancellationToken::new(),
+            helpers: JoinSet::new(),
+            findings: mpsc::channel(4),
+        };
+        worker.find_sandboxes();
+        worker.adopt_network();
+        worker
+    }
+
+    fn find_sandboxes(&mut self) {
+        let node = &self.context.node;
+        let found = node.sandboxes_of(self.context.uid());
+        self.sandboxes = found.iter().filter_map(|sandbox| node.runtime.watch(&sandbox.id).ok()).collect();
+    }
+
+    /// Connecting again would break the pod's connections. Only a sandbox with containers is known to be connected.
+    fn adopt_network(&mut self) {
+        let Some(sandbox) = self.sandboxes.last().map(watch::Receiver::borrow) else { return };
+        if sandbox.state == SandboxState::Ready && !sandbox.containers.is_empty() {
+            let attached = self.context.node.network.attached().into_iter().find(|(uid, _)| uid == self.context.uid());
+            self.memory.network = attached.map(|(_, address)| (sandbox.id.clone(), address.into()));
+        }
+    }
+
+    async fn run(mut self) {
+        loop {
+            let sandboxes = self.observe().await;
+            let wake_at = self.act(sandboxes);
+            if !self.wait(wake_at).await {
+                break;
+            }
+        }
+        self.ending.cancel();
+        self.step.join_next().await;
+        if let Some(projector) = self.projector {
+            projector.stop().await;
+        }
+    }
+
+    async fn observe(&mut self) -> Vec<SandboxStatus> {
+        let sandboxes: Vec<_> = self.sandboxes.iter_mut().map(|sandbox| sandbox.borrow_and_update().clone()).collect();
+        self.memory.forget_all_but(&sandboxes);
+        for container in sandboxes.iter().flat_map(|sandbox| &sandbox.containers) {
+            if container.exit.is_some() && !self.memory.termination_messages.contains_key(&container.id) {
+                let message = termination_message::read(&self.context, &self.object, container).await;
+                self.memory.termination_messages.insert(container.id.clone(), message);
+            }
+        }
+        sandboxes
+    }
+
+    /// Starts what is due, and says when to look again if nothing happens.
+    fn act(&mut self, sandboxes: Vec<SandboxStatus>) -> Option<SystemTime> {
+        let (node, now) = (&self.context.node, SystemTime::now());
+        let decoded = self.object.decode::<Pod>();
+        let mut pod = decoded.inspect_err(|error| tracing::error!(%error, "cannot decode a pod")).ok()?;
+        let view = View::new(&pod, &sandboxes, &self.memory, now);
+        if view.is_ending() {
+            self.ending.cancel();
+        }
+        let plan = lifecycle::plan(&view);
+        let status = lifecycle::status(&view, node.config.address, node.runtime.name());
+        let is_reported = status == pod.status;
+        // The work below reads the pod's addresses from its status, which the API may not have been told yet.
+        pod.status = status;
+        let pod = Arc::new(pod);
+        for action in plan.actions {
+            self.memory.begin(&action);
+            self.start(action, &pod, &sandboxes);
+        }
+        let is_busy =
+            self.memory.busy.is_some() || (self.memory.volumes == VolumeState::Mounting && !self.memory.released);
+        let progress = Progress { is_reported, is_busy, is_released: self.memory.released };
+        let report_at = self.reporter.consider(&self.context, pod, progress, now);
+        plan.wake_at.into_iter().chain(report_at).min()
+    }
+
+    fn start(&mut self, action: Action, pod: &Arc<Pod>, sandboxes: &[SandboxStatus]) {
+        let (context, findings) = (self.context.clone(), self.findings.0.clone());
+        match action {
+            Action::MountVolumes => self.projector = Some(Projector::start(context, self.updates.clone(), findings)),
+            Action::Step(step) => {
+                let projector = self.projector.take_if(|_| step == Step::Release);
+                let work = steps::run(context, pod.clone(), step, self.ending.clone());
+                self.step.spawn(async move {
+                    if let Some(projector) = projector {
+                        projector.stop().await;
+                    }
+                    work.await
+                });
+            }
+            Action::Stop(stop) => drop(self.helpers.spawn(stop::run(context, pod, stop))),
+            Action::Probe { id, name, health, started_at } => {
+                let holder = self.sandboxes.iter().zip(sandboxes).find(|(_, status)| status.container(&id).is_some());
+                if let Some(((sandbox, _), spec)) = holder.zip(lifecycle::container_spec(pod, &name)) {
+                    let prober = Prober::new(probes::Target::new(context, pod, &spec, id), &spec, health, started_at);
+                    self.helpers.spawn(prober.run(sandbox.clone(), findings));
+                }
+            }
+            Action::Announce(notice) => self.announce(notice, pod),
+        }
+    }
+
+    fn announce(&self, notice: Notice, pod: &Pod) {
+        let events = self.context.events();
+        match (notice, &self.memory.rejection) {
+            (Notice::Rejected, Some(rejection)) => events.warning(&rejection.reason, &rejection.message),
+            (Notice::Rejected, None) => {}
+            (Notice::DeadlineExceeded, _) => events.normal("DeadlineExceeded", DEADLINE_MESSAGE),
+            (Notice::CrashBackOff { name, .. }, _) => {
+                let message = format!("Back-off restarting failed container {name} in pod {}", self.object.name());
+                self.context.container_events(pod, &name).warning("BackOff", message);
+            }
+        }
+    }
+
+    /// Returns when there is something new to plan with, or `false` once the pod is gone.
+    async fn wait(&mut self, wake_at: Option<SystemTime>) -> bool {
+        loop {
+            tokio::select! {
+                           changed = self.updates.changed() => {
+                               let update = self.updates.borrow_and_update().clone();
+                               if changed.is_err() || self.accept(update) {
+                                   return changed.is_ok();
+                               }
+                           }
+                           written = self.reporter.written() => {
+                               if let Some(object) = written {
+            self.accept(object);
+            }
+                               return true;
+                           }
+                           Some(ended) = self.step.join_next() => {
+                               if matches!(self.memory.busy, Some(Step::StartSandbox { .. } | Step::RemoveSandbox(_))) {
+                                   self.find_sandboxes();
+                               }
+                               self.memory.record(unwind(ended), SystemTime::now());
+                               return true;
+                           }
+                           Some(finding) = self.findings.1.recv() => {
+                               self.memory.record(finding, SystemTime::now());
+                               return true;
+                           }
+                           Some(Ok(())) = changed(self.sandboxes.last_mut()) => return true,
+                           Some(ended) = self.helpers.join_next() => unwind(ended),
+                           () = sleep_until(wake_at) => return true,
+                       }
+        }
+    }
+
+    /// Whether `object` is news.
+    fn accept(&mut self, object: Object) -> bool {
+        let is_newer = object.revision() > self.object.revision();
+        if is_newer {
+            self.object = object;
+            self.reporter.pod_changed();
+        }
+        is_newer
+    }
+}
+
+async fn changed(sandbox: Option<&mut watch::Receiver<SandboxStatus>>) -> Option<Result<(), watch::error::RecvError>> {
+    Some(sandbox?.changed().await)
+}
+
+/// A panic in any of the worker's tasks ends the worker, so that a new one starts from what is really there.
+fn unwind<T>(ended: Result<T, JoinError>) -> T {
+    ended.unwrap_or_else(|error| {
+        std::panic::resume_unwind(error.try_into_panic().unwrap_or_else(|error| Box::new(error)))
+    })
+}

@@ -1,0 +1,175 @@
+//! Sets up a pod's volumes, and keeps those that come from the API up to date.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use coracle_api::Object;
+use coracle_api::core::{Pod, Volume};
+use coracle_client::Backoff;
+use coracle_volumes::{Contents, Downward, Files, Projection, Source};
+use futures_util::future::join_all;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::PodContext;
+use super::tokens::Tokens;
+use crate::context::blocking;
+use crate::lifecycle::Outcome;
+use crate::sources::Followed;
+use crate::spec::{fs_group, mounted_volumes, pod_resources};
+use crate::time::sleep_until;
+
+const RETRY: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(120) };
+const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Projector {
+    stop: CancellationToken,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Projector {
+    /// Sends [`Outcome::VolumesMounted`] once all volumes are in place.
+    pub fn start(context: Arc<PodContext>, updates: watch::Receiver<Object>, findings: mpsc::Sender<Outcome>) -> Self {
+        let stop = CancellationToken::new();
+        let state = State {
+            context,
+            updates,
+            stop: stop.clone(),
+            source_changed: watch::Sender::new(()),
+            sources: BTreeMap::new(),
+            tokens: Tokens::default(),
+            prepared: BTreeSet::new(),
+            follows_metadata: false,
+            generation: 0,
+        };
+        Self { stop, task: AbortOnDropHandle::new(tokio::spawn(state.run(findings))) }
+    }
+
+    /// Afterwards nothing writes to the volumes any more.
+    pub async fn stop(self) {
+        self.stop.cancel();
+        let _ = self.task.await;
+    }
+}
+
+struct State {
+    context: Arc<PodContext>,
+    updates: watch::Receiver<Object>,
+    stop: CancellationToken,
+    source_changed: watch::Sender<()>,
+    sources: BTreeMap<Source, Followed>,
+    tokens: Tokens,
+    /// The volumes that are set up once and then left alone.
+    prepared: BTreeSet<String>,
+    follows_metadata: bool,
+    generation: i64,
+}
+
+/// What to do to each volume: write these files, or with `None` just prepare it.
+type Work = Vec<(Volume, Result<Option<Files>, String>)>;
+
+impl State {
+    async fn run(mut self, findings: mpsc::Sender<Outcome>) {
+        let (stop, mut source_changed) = (self.stop.clone(), self.source_changed.subscribe());
+        let mut findings = Some(findings);
+        let mut failures = 0;
+        // Boxed, so that a pod at rest does not hold the room for it.
+        while let Some(is_complete) = Box::pin(self.refresh(&mut source_changed)).await {
+            let retry_at = (!is_complete).then(|| SystemTime::now() + RETRY.delay(failures));
+            failures = if is_complete { 0 } else { failures.saturating_add(1) };
+            if let Some(findings) = findings.take_if(|_| is_complete) {
+                stop.run_until_cancelled(findings.send(Outcome::VolumesMounted)).await;
+            }
+            let renew_at = self.tokens.renew_at().filter(|at| is_complete || *at > SystemTime::now());
+            tokio::select! {
+                () = stop.cancelled() => return,
+                () = sleep_until(retry_at.into_iter().chain(renew_at).min()) => {}
+                _ = source_changed.changed() => {}
+                Ok(()) = self.relevant_update() => {}
+            }
+        }
+    }
+
+    async fn relevant_update(&mut self) -> Result<(), watch::error::RecvError> {
+        loop {
+            self.updates.changed().await?;
+            if self.follows_metadata || self.updates.borrow().meta().generation() != self.generation {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Whether every volume is in place, or `None` if it is time to stop. A volume that fails holds up no other.
+    async fn refresh(&mut self, source_changed: &mut watch::Receiver<()>) -> Option<bool> {
+        let pod: Pod = self.updates.borrow_and_update().decode().ok()?;
+        self.generation = pod.metadata.generation;
+        let work = self.stop.clone().run_until_cancelled(self.gather(&pod, source_changed)).await?;
+        let context = self.context.clone();
+        let results = blocking(move || apply(&context, &pod, work)).await;
+        let mut is_complete = true;
+        for (name, result) in results {
+            match result {
+                Ok(()) => drop(self.prepared.insert(name)),
+                Err(cause) => {
+                    let message = format!("MountVolume.SetUp failed for volume {name:?} : {cause}");
+                    self.context.events().warning("FailedMount", message);
+                    is_complete = false;
+                }
+            }
+        }
+        Some(is_complete)
+    }
+
+    async fn gather(&mut self, pod: &Pod, source_changed: &mut watch::Receiver<()>) -> Work {
+        for projection in mounted_volumes(pod).filter_map(Projection::of) {
+            self.follows_metadata |= projection.follows_metadata();
+            for source in projection.sources() {
+                let (informers, namespace) = (&self.context.node.informers, self.context.namespace());
+                let follow = || Followed::new(informers, namespace, source, self.source_changed.clone());
+                self.sources.entry(source.clone()).or_insert_with(follow);
+            }
+        }
+        let _ = tokio::time::timeout(SYNC_TIMEOUT, join_all(self.sources.values().map(Followed::synced))).await;
+        source_changed.mark_unchanged();
+        let mut work = Work::new();
+        for volume in mounted_volumes(pod) {
+            match Projection::of(volume) {
+                Some(projection) => work.push((volume.clone(), self.files(pod, &projection).await.map(Some))),
+                None if self.prepared.contains(&volume.name) => {}
+                None => work.push((volume.clone(), Ok(None))),
+            }
+        }
+        work
+    }
+
+    async fn files(&mut self, pod: &Pod, projection: &Projection<'_>) -> Result<Files, String> {
+        let node = &self.context.node;
+        let mut contents = Contents::default();
+        for spec in projection.tokens() {
+            let token = self.tokens.get(&node.client, pod, spec).await;
+            contents.tokens.insert(spec.clone(), token.map_err(|error| format!("failed to fetch token: {error}"))?);
+        }
+        for (source, followed) in projection.sources().filter_map(|source| self.sources.get_key_value(source)) {
+            let data = followed.data().map_err(|error| error.to_string())?;
+            contents.data.extend(data.map(|data| (source.clone(), data)));
+        }
+        projection.files(Downward { pod, allocatable: &node.allocatable }, &contents).map_err(|error| error.to_string())
+    }
+}
+
+/// Blocks.
+fn apply(context: &PodContext, pod: &Pod, work: Work) -> Vec<(String, Result<(), String>)> {
+    let pod_limit = pod_resources(pod).memory_limit_bytes.and_then(|bytes| i64::try_from(bytes).ok());
+    let memory = pod_limit.unwrap_or(i64::MAX).min(context.node.memory_bytes());
+    let write = |volume: &Volume, files| match files {
+        Some(files) => context.volumes.project(volume, &files, fs_group(pod)),
+        None => context.volumes.prepare(volume, fs_group(pod), memory),
+    };
+    let finish = |(volume, files): (Volume, Result<_, String>)| {
+        let result = files.and_then(|files| write(&volume, files).map_err(|error| error.to_string()));
+        (volume.name, result)
+    };
+    work.into_iter().map(finish).collect()
+}

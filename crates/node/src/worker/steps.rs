@@ -1,0 +1,69 @@
+//! Carries out the steps of a plan.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use coracle_api::core::Pod;
+use coracle_runtime::{ContainerId, SandboxId};
+use tokio_util::sync::CancellationToken;
+
+use super::{PodContext, launch};
+use crate::context::blocking;
+use crate::lifecycle::{Failure, Outcome, Step};
+use crate::{Error, cleanup, logs, spec};
+
+pub async fn run(context: Arc<PodContext>, pod: Arc<Pod>, step: Step, ending: CancellationToken) -> Outcome {
+    let (event, result) = match step {
+        Step::Start(launch) => {
+            let result = launch::run(&context, &pod, &launch, &ending).await;
+            return result.map_or_else(Outcome::StepFailed, |()| Outcome::StepDone);
+        }
+        Step::StartSandbox { attempt } => ("FailedCreatePodSandBox", start_sandbox(&context, &pod, attempt).await),
+        Step::Connect(sandbox) => match connect(&context, &sandbox).await {
+            Ok(address) => return Outcome::Connected(sandbox, address),
+            Err(error) => ("FailedCreatePodSandBox", Err(error.to_string())),
+        },
+        Step::RemoveContainer(id) => ("FailedSync", text(remove_container(&context, &id).await)),
+        Step::RemoveSandbox(id) => ("FailedSync", text(context.node.runtime.remove_sandbox(&id).await)),
+        Step::Release => ("FailedKillPod", text(cleanup::release_pod(&context.node, context.uid()).await)),
+    };
+    match result {
+        Ok(()) => Outcome::StepDone,
+        Err(message) => {
+            context.events().warning(event, &message);
+            Outcome::StepFailed(Failure::new(event, message))
+        }
+    }
+}
+
+fn text(result: Result<(), impl ToString>) -> Result<(), String> {
+    result.map_err(|error| error.to_string())
+}
+
+async fn start_sandbox(context: &PodContext, pod: &Pod, attempt: u32) -> Result<(), String> {
+    if attempt > 0 {
+        context.events().normal("SandboxChanged", "The pod's sandbox was lost, so a new one is made");
+    }
+    let config = spec::sandbox(pod, &context.node.config, attempt)?;
+    text(context.node.runtime.run_sandbox(config).await.map(drop))
+}
+
+async fn connect(context: &PodContext, sandbox: &SandboxId) -> Result<IpAddr, Error> {
+    let node = &context.node;
+    Ok(match node.runtime.network_namespace(sandbox).await? {
+        Some(namespace) => node.network.attach(context.uid(), namespace).await?.into(),
+        None => node.config.address,
+    })
+}
+
+async fn remove_container(context: &PodContext, id: &ContainerId) -> Result<(), Error> {
+    let sandboxes = context.node.sandboxes_of(context.uid());
+    if let Some(container) = sandboxes.iter().find_map(|sandbox| sandbox.container(id)) {
+        let log = container.log_path.clone();
+        let message = context.volumes.own_path(&spec::termination_log_name(&container.name, container.attempt))?;
+        blocking(move || logs::remove(&log).and_then(|()| logs::remove(&message)))
+            .await
+            .map_err(Error::io("remove a log"))?;
+    }
+    Ok(context.node.runtime.remove_container(id).await?)
+}

@@ -1,0 +1,61 @@
+//! The service account tokens of one pod.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use coracle_api::ApiError;
+use coracle_api::authentication::{BoundObjectReference, TokenRequest, TokenRequestSpec};
+use coracle_api::core::{Pod, ServiceAccount};
+use coracle_client::Client;
+use coracle_volumes::TokenSpec;
+
+use crate::time::{between, from_api};
+
+const SHORTEST_USE: Duration = Duration::from_secs(10);
+const LONGEST_USE: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Default)]
+pub struct Tokens(BTreeMap<TokenSpec, Token>);
+
+struct Token {
+    text: String,
+    renew_at: SystemTime,
+}
+
+impl Tokens {
+    /// A token that is bound to the pod and has a fifth of its life left at least.
+    pub async fn get(&mut self, client: &Client, pod: &Pod, spec: &TokenSpec) -> Result<String, ApiError> {
+        if let Some(token) = self.0.get(spec).filter(|token| token.renew_at > SystemTime::now()) {
+            return Ok(token.text.clone());
+        }
+        self.0.remove(spec);
+        let token = request(client, pod, spec).await?;
+        Ok(self.0.entry(spec.clone()).or_insert(token).text.clone())
+    }
+
+    /// When the first of them is due.
+    pub fn renew_at(&self) -> Option<SystemTime> {
+        self.0.values().map(|token| token.renew_at).min()
+    }
+}
+
+async fn request(client: &Client, pod: &Pod, spec: &TokenSpec) -> Result<Token, ApiError> {
+    let (name, uid) = (pod.metadata.name.clone(), pod.metadata.uid.clone());
+    let spec = TokenRequestSpec {
+        audiences: Vec::from_iter(Some(spec.audience.clone()).filter(|audience| !audience.is_empty())),
+        expiration_seconds: spec.expiration_seconds,
+        bound_object_ref: Some(Box::new(BoundObjectReference {
+            kind: "Pod".into(),
+            api_version: "v1".into(),
+            name,
+            uid,
+        })),
+    };
+    let accounts = client.api::<ServiceAccount>(&pod.metadata.namespace);
+    let request = TokenRequest { spec, ..Default::default() };
+    let reply = accounts.create_subresource(&pod.spec.service_account_name, "token", &request).await?;
+    let granted = reply.ok_or_else(|| ApiError::internal("the server sent no token"))?.decode::<TokenRequest>()?.status;
+    let now = SystemTime::now();
+    let life = granted.expiration_timestamp.map_or(LONGEST_USE, |expiry| between(now, from_api(expiry)));
+    Ok(Token { text: granted.token, renew_at: now + (life / 5 * 4).clamp(SHORTEST_USE, LONGEST_USE) })
+}
