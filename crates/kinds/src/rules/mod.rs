@@ -12,3 +12,4 @@ pub mod node_selector;
 pub mod numbers;
 pub mod paths;
 pub mod resources;
+pub mod routing;
