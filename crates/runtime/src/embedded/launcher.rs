@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
-use rustix::mount::{OpenTreeFlags, open_tree};
+use rustix::mount::{MountPropagationFlags, OpenTreeFlags, open_tree};
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
@@ -29,6 +29,8 @@ impl Launcher {
         let program =
             open_tree(rustix::fs::CWD, std::env::current_exe()?, flags).context("cannot mount the program")?;
         sys::set_read_only(program.as_fd(), Reach::Top).context("cannot mount the program read-only")?;
+        // Older kernels propagate nothing through an unattached peer, which would cut volumes off from the host.
+        sys::set_propagation(program.as_fd(), MountPropagationFlags::PRIVATE)?;
         Ok(Self { program, zygote: Mutex::default() })
     }
 

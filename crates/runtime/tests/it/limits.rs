@@ -43,3 +43,22 @@ fn forks_beyond_the_limit_fail() {
         assert_eq!(node.output(ContainerConfig { resources, ..node.container(script) }).await, "1\n2");
     });
 }
+
+#[test]
+fn limits_hold_where_the_root_cgroup_has_processes() {
+    on_node(async |node| {
+        // On version 1 the machine's processes are in the root already. On version 2 this puts them there.
+        let root = std::path::Path::new("/sys/fs/cgroup");
+        if let Ok(enabled) = std::fs::read_to_string(root.join("cgroup.subtree_control")) {
+            for controller in enabled.split_whitespace() {
+                std::fs::write(root.join("cgroup.subtree_control"), format!("-{controller}")).unwrap();
+            }
+            for pid in ["1", "0"] {
+                std::fs::write(root.join("cgroup.procs"), pid).unwrap();
+            }
+        }
+        let resources = Resources { memory_limit_bytes: Some(16 << 20), ..Resources::default() };
+        let id = node.start(ContainerConfig { resources, ..node.container(HOARD) }).await;
+        assert_eq!(node.exit(&id).await, (137, ExitReason::OomKilled));
+    });
+}

@@ -3,6 +3,7 @@
 mod confinement;
 mod filesystem;
 mod harness;
+mod hosts;
 mod lifecycle;
 mod limits;
 mod namespaces;
