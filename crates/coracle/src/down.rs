@@ -11,7 +11,7 @@ pub async fn run(data_dir: &DataDir) -> Result<()> {
     }
     process::stop(folder)?;
     let _claim = Claim::take(folder)?;
-    //NODE_DOWN
+    coracle_node::down(folder).await?;
     println!(
         "The cluster and its pods are stopped. Its state stays in {}, and `coracle up` resumes it.",
         folder.display()

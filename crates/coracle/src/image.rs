@@ -42,5 +42,5 @@ pub fn run(data_dir: &DataDir, command: Image) -> Result<()> {
 }
 
 pub fn open(data_dir: &DataDir) -> Result<ImageStore> {
-    Ok(ImageStore::open(&data_dir.path().join("images"))?)
+    Ok(ImageStore::open(&coracle_node::images_folder(data_dir.path()))?)
 }

@@ -5,6 +5,7 @@ mod config_file;
 mod data_dir;
 mod down;
 mod image;
+mod node;
 mod signals;
 mod status;
 mod up;

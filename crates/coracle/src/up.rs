@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, ErrorKind},
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr},
     sync::Arc,
 };
 
@@ -16,7 +16,6 @@ use coracle_client::{Client, Informers};
 use coracle_images::{HostImage, ImageStore};
 use coracle_pki::{Identity, Kubeconfig};
 use coracle_server::Server;
-use ipnet::Ipv4Net;
 use tokio::{
     net::TcpListener,
     task::{JoinSet, spawn_blocking},
@@ -26,11 +25,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     cli::{Part, Up},
     data_dir::DataDir,
-    image, signals,
+    image, node, signals,
 };
-
-const SERVICE_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16);
-const CLUSTER_DOMAIN: &str = "cluster.local";
 
 pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(options.log_level).init();
@@ -40,24 +36,30 @@ pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
         "--example needs every part, so it cannot go with --without"
     );
     let manifests: Vec<_> = options.apply.iter().map(|path| manifests::read(path)).collect::<Result<_>>()?;
+    let machine = node::config(data_dir);
+    if options.runs(Part::Node) {
+        coracle_node::require_root()?;
+    }
     let _claim = Claim::take(data_dir.path())?;
-    //NODE_PREFLIGHT
+    if options.runs(Part::Node) {
+        coracle_node::preflight(&machine)?;
+    }
     let listener = listen(options.port).await?;
     let port = listener.local_addr()?.port();
 
     let config = coracle_server::Config {
         data_dir: data_dir.path().into(),
-        address: SocketAddr::new(IpAddr::from([10, 200, 0, 1]), port),
-        host_name: "node-1".into(),
-        service_range: SERVICE_RANGE.into(),
-        cluster_domain: CLUSTER_DOMAIN.into(),
+        address: SocketAddr::new(machine.address, port),
+        host_name: machine.name.clone(),
+        service_range: machine.service_range.into(),
+        cluster_domain: machine.cluster_domain.clone(),
     };
-    let server = Arc::new(Server::open(config.clone()).await?);
+    let server = Arc::new(Server::open(config).await?);
     let (authority, url) = (&server.keys().authority, format!("https://127.0.0.1:{port}"));
     Kubeconfig::new(&url, authority.certificate_pem(), authority.issue_client(&administrator())?)
         .write(&data_dir.kubeconfig())?;
 
-    let mut parts = start_parts(&server, &config, listener, &options, &stop)?;
+    let mut parts = start_parts(&server, machine, listener, &options, &stop);
     let images = options.example.then(|| image::open(data_dir)).transpose()?;
     let welcome = welcome(
         server.client(administrator(), "coracle"),
@@ -88,12 +90,11 @@ async fn listen(port: u16) -> Result<TcpListener> {
 
 fn start_parts(
     server: &Arc<Server>,
-    config: &coracle_server::Config,
+    machine: coracle_node::Config,
     listener: TcpListener,
     options: &Up,
     stop: &CancellationToken,
-) -> Result<JoinSet<Result<()>>> {
-    let _ = config;
+) -> JoinSet<Result<()>> {
     let mut parts = JoinSet::new();
     let informers = Informers::new(server.client(Identity::new("system:coracle", &["system:masters"]), "coracle"));
     let shared = || (server.clone(), informers.clone(), stop.clone());
@@ -120,8 +121,11 @@ fn start_parts(
             Ok(())
         });
     }
-    //NODE
-    Ok(parts)
+    if options.runs(Part::Node) {
+        let (server, informers, stop) = shared();
+        parts.spawn(async move { node::run(machine, &server, &informers, stop).await });
+    }
+    parts
 }
 
 async fn first_failure(parts: &mut JoinSet<Result<()>>) -> Result<()> {

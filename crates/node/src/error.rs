@@ -12,6 +12,11 @@ pub enum Error {
          listens there, or pass --without node"
     )]
     PortTaken(u16),
+    #[error(
+        "the host name {0:?} cannot name a node, which needs at most 63 letters, digits, dashes and dots. Change it \
+         with `hostname`"
+    )]
+    BadName(String),
     #[error("a Coracle node is running on this machine. Stop it first")]
     AlreadyRunning,
     #[error("cannot {action}: {cause}")]

@@ -7,10 +7,9 @@ use std::path::Path;
 
 use coracle_api::Quantity;
 use coracle_api::core::NodeSystemInfo;
+use coracle_api::table::KUBERNETES_VERSION;
 use rustix::system::uname;
 
-/// Tools compare this with the version of the API server.
-pub const KUBELET_VERSION: &str = "v1.34.0+coracle";
 const MOST_PODS: i64 = 110;
 /// Kept back from pods, and the level under which the node reports memory pressure.
 const RESERVED_MEMORY: i64 = 100 << 20;
@@ -99,7 +98,7 @@ pub fn system_info(runtime: &str) -> NodeSystemInfo {
         kernel_version: uname().release().to_string_lossy().into_owned(),
         os_image: os_image.trim_matches('"').into(),
         container_runtime_version: format!("{runtime}://{}", env!("CARGO_PKG_VERSION")),
-        kubelet_version: KUBELET_VERSION.into(),
+        kubelet_version: format!("{KUBERNETES_VERSION}+coracle.{}", env!("CARGO_PKG_VERSION")),
         operating_system: "linux".into(),
         architecture: architecture().into(),
         ..Default::default()

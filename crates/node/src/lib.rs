@@ -31,4 +31,4 @@ mod worker;
 pub use config::{Config, images_folder};
 pub use error::Error;
 pub use host::{host_address, host_name};
-pub use startup::{down, preflight, run};
+pub use startup::{down, preflight, require_root, run};

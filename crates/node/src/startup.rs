@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use coracle_api::names::{is_dns_subdomain, is_label_value};
 use coracle_client::{Client, Informers, Recorder, Selection};
 use coracle_images::ImageStore;
 use coracle_network::Network;
@@ -27,6 +28,9 @@ const DOWN_GRACE: Duration = Duration::from_secs(5);
 /// Checks that a node can run on this host, and changes nothing.
 pub fn preflight(config: &Config) -> Result<(), Error> {
     require_root()?;
+    if !is_dns_subdomain(&config.name) || !is_label_value(&config.name) {
+        return Err(Error::BadName(config.name.clone()));
+    }
     listen(config)?;
     coracle_runtime::preflight()?;
     Ok(coracle_network::preflight(&config.network())?)
@@ -74,6 +78,10 @@ pub async fn run(
 ///
 /// The pods stay in the API, so the next node starts them again.
 pub async fn down(data_dir: &Path) -> Result<usize, Error> {
+    // Whatever is on the machine then belongs to some other data folder.
+    if !runtime_folder(data_dir).exists() {
+        return Ok(0);
+    }
     require_root()?;
     let _lock = lock_machine()?;
     let stopped = coracle_runtime::remove_all(&runtime_folder(data_dir), DOWN_GRACE).await?;
@@ -84,7 +92,8 @@ pub async fn down(data_dir: &Path) -> Result<usize, Error> {
     Ok(stopped)
 }
 
-fn require_root() -> Result<(), Error> {
+/// The first of the checks of [`preflight`], for callers who would otherwise stumble over the data folder before it.
+pub fn require_root() -> Result<(), Error> {
     if rustix::process::geteuid().is_root() { Ok(()) } else { Err(Error::NotRoot) }
 }
 

@@ -1,0 +1,41 @@
+//! The node of `coracle up`.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
+use coracle_client::Informers;
+use coracle_node::Config;
+use coracle_pki::{
+    Identity,
+    tls::{self, ClientCertificate},
+};
+use coracle_server::Server;
+use ipnet::Ipv4Net;
+use tokio_util::sync::CancellationToken;
+
+use crate::data_dir::DataDir;
+
+const POD_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
+
+/// This machine's name and address, and the cluster's ranges. The server needs them even without a node.
+pub fn config(data_dir: &DataDir) -> Config {
+    Config {
+        name: coracle_node::host_name(),
+        data_dir: data_dir.path().into(),
+        address: coracle_node::host_address().into(),
+        pod_range: Ipv4Net::new_assert(POD_RANGE.network(), 24),
+        cluster_pod_range: POD_RANGE,
+        service_range: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16),
+        dns_address: Ipv4Addr::new(10, 96, 0, 10),
+        cluster_domain: "cluster.local".into(),
+        api_port: 10250,
+    }
+}
+
+pub async fn run(config: Config, server: &Server, informers: &Informers, stop: CancellationToken) -> Result<()> {
+    let (authority, user) = (&server.keys().authority, format!("system:node:{}", config.name));
+    let serving = authority.issue_server(&user, &[&config.name], &[config.address])?;
+    let tls = tls::server_config(&serving, authority.certificate_pem(), ClientCertificate::Required)?;
+    let client = server.client(Identity::new(&user, &["system:nodes"]), "kubelet");
+    Ok(coracle_node::run(config, &tls, client, informers, stop).await?)
+}
