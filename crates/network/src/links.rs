@@ -6,7 +6,8 @@
 //! as far as translation, which an unreachable route would not.
 
 use std::net::Ipv4Addr;
-use std::{fs, io};
+use std::time::Duration;
+use std::{fs, io, thread};
 
 use rustix::io::Errno;
 
@@ -57,6 +58,18 @@ pub fn bring_up(host: &Routing, name: &str) -> io::Result<LinkIndex> {
     let index = host.index_of(name)?;
     host.set_up(index)?;
     Ok(index)
+}
+
+/// The end of a veth that came up first drops what it is given to send, until a worker in the kernel
+/// has noticed the carrier. That usually takes microseconds, and at most a second.
+pub fn await_carrier(routing: &Routing, link: LinkIndex) -> io::Result<()> {
+    for pause_ms in (0..12).map(|attempt| 1 << attempt) {
+        if routing.is_running(link)? {
+            return Ok(());
+        }
+        thread::sleep(Duration::from_millis(pause_ms));
+    }
+    Err(io::Error::other("its link got no carrier"))
 }
 
 /// The MTU of the link with the default route, so that what a pod sends fits through it.

@@ -33,6 +33,7 @@ pub struct Link {
     /// Free text that the kernel keeps for as long as the link exists.
     pub alias: Option<String>,
     pub mtu: u32,
+    flags: u32,
 }
 
 pub struct Route {
@@ -59,12 +60,12 @@ impl Routing {
     }
 
     pub fn links(&self) -> io::Result<Vec<Link>> {
-        self.dump(libc::RTM_GETLINK, &link_header(LinkIndex::UNSPECIFIED, 0), parse_link)
+        self.ask(libc::RTM_GETLINK, libc::NLM_F_DUMP, &link_header(LinkIndex::UNSPECIFIED, 0), parse_link)
     }
 
     /// The IPv4 routes of the main table that lead to one link.
     pub fn routes(&self) -> io::Result<Vec<Route>> {
-        self.dump(libc::RTM_GETROUTE, &[[IPV4, 0, 0, 0], [0; 4], [0; 4]].concat(), parse_route)
+        self.ask(libc::RTM_GETROUTE, libc::NLM_F_DUMP, &[[IPV4, 0, 0, 0], [0; 4], [0; 4]].concat(), parse_route)
     }
 
     pub fn index_of(&self, name: &str) -> io::Result<LinkIndex> {
@@ -102,6 +103,12 @@ impl Routing {
 
     pub fn set_up(&self, link: LinkIndex) -> io::Result<()> {
         self.change(libc::RTM_SETLINK, 0, |body| body.raw(&link_header(link, libc::IFF_UP as u32)))
+    }
+
+    /// Whether the kernel has noticed that a link has a carrier. Since Linux 6.8, asking makes it notice.
+    pub fn is_running(&self, link: LinkIndex) -> io::Result<bool> {
+        let found = self.ask(libc::RTM_GETLINK, 0, &link_header(link, 0), parse_link)?;
+        Ok(found.iter().any(|link| link.flags & libc::IFF_RUNNING as u32 != 0))
     }
 
     pub fn set_alias(&self, link: LinkIndex, alias: &str) -> io::Result<()> {
@@ -145,10 +152,10 @@ impl Routing {
         self.0.execute(Writer::default().request(kind, flags, body))
     }
 
-    fn dump<T>(&self, kind: u16, header: &[u8], parse: fn(&[u8]) -> Option<T>) -> io::Result<Vec<T>> {
+    fn ask<T>(&self, kind: u16, flags: i32, header: &[u8], parse: fn(&[u8]) -> Option<T>) -> io::Result<Vec<T>> {
         let mut found = Vec::new();
         let mut request = Writer::default();
-        request.request(kind, libc::NLM_F_DUMP, |body| body.raw(header));
+        request.request(kind, flags, |body| body.raw(header));
         self.0.query(&request, |reply| found.extend(parse(reply)))?;
         Ok(found)
     }
@@ -170,6 +177,7 @@ fn parse_link(reply: &[u8]) -> Option<Link> {
     let attributes = Attributes(attributes);
     Some(Link {
         index: LinkIndex(u32::from_ne_bytes(*header[4..].first_chunk()?)),
+        flags: u32::from_ne_bytes(*header[8..].first_chunk()?),
         name: attributes.string(libc::IFLA_IFNAME)?,
         alias: attributes.string(libc::IFLA_IFALIAS),
         mtu: u32::from_ne_bytes(attributes.array(libc::IFLA_MTU)?),

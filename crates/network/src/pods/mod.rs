@@ -97,6 +97,7 @@ impl PodNetwork {
         // A host with `arp_ignore` set does not answer for an address that is on another link.
         inside.add_permanent_neighbour(inner, gateway, GATEWAY_MAC)?;
         host.add_route(outer, address.into(), gateway)?;
+        links::await_carrier(&inside, inner)?;
 
         host.set_alias(self.anchor, &address.to_string())?;
         // Last, because it marks the link as complete.

@@ -117,3 +117,23 @@ fn pods_that_come_at_once_get_different_addresses() {
         assert_eq!(pods.iter().map(|pod| call(pod.serve(80)).unwrap().server).collect::<BTreeSet<_>>().len(), 20);
     });
 }
+
+#[test]
+fn the_very_first_packet_of_a_pod_arrives() {
+    isolated(|_| {
+        let (node, server) = (&Node::start(), serve(Machine::ADDRESS, 80));
+        let start_pod = |id: String| {
+            let namespace = NetworkNamespace::empty();
+            let socket = namespace.enter(|| UdpSocket::bind("0.0.0.0:0").unwrap());
+            node.try_attach(&id, &namespace).unwrap();
+            socket.connect(server).and_then(|()| socket.set_read_timeout(Some(PATIENCE))).unwrap();
+            call_by_udp(&socket).unwrap();
+        };
+        // The kernel is slowest to open a link for sending while it is busy with others.
+        thread::scope(|scope| {
+            for thread in 0..4 {
+                scope.spawn(move || (0..25).for_each(|number| start_pod(format!("{thread}-{number}"))));
+            }
+        });
+    });
+}
