@@ -102,6 +102,16 @@ impl AnyStrategy {
         self.steps.grace_period(object, requested)
     }
 
+    /// Call it on the first DELETE. True if that only marks the object, for a controller to clean up after.
+    pub fn begin_deletion(&self, object: &mut dyn AnyKind) -> bool {
+        self.steps.begin_deletion(object)
+    }
+
+    /// Whether something besides its finalizers keeps a deleted object.
+    pub fn outlives_deletion(&self, object: &dyn AnyKind) -> bool {
+        self.steps.outlives_deletion(object)
+    }
+
     /// One cell for each of the profile's columns.
     pub fn row(&self, object: &dyn AnyKind, now: Time) -> Row {
         self.steps.row(object, now).unwrap_or_else(|| created_at(object.metadata()))

@@ -21,6 +21,8 @@ pub(crate) trait Steps: Sync {
     fn canonicalize(&self, object: &mut dyn AnyKind);
     fn ownable(&self, part: Part) -> Ownable;
     fn grace_period(&self, object: &dyn AnyKind, requested: Option<i64>) -> Option<i64>;
+    fn begin_deletion(&self, object: &mut dyn AnyKind) -> bool;
+    fn outlives_deletion(&self, object: &dyn AnyKind) -> bool;
     fn row(&self, object: &dyn AnyKind, now: Time) -> Option<Row>;
     fn scale(&self, object: &dyn AnyKind) -> Option<(ScaleSpec, ScaleStatus)>;
     fn set_replicas(&self, object: &mut dyn AnyKind, replicas: i32);
@@ -88,6 +90,14 @@ impl<K: Strategy> Steps for PhantomData<K> {
 
     fn grace_period(&self, object: &dyn AnyKind, requested: Option<i64>) -> Option<i64> {
         object.downcast_ref::<K>()?.grace_period(requested)
+    }
+
+    fn begin_deletion(&self, object: &mut dyn AnyKind) -> bool {
+        object.downcast_mut().is_some_and(K::begin_deletion)
+    }
+
+    fn outlives_deletion(&self, object: &dyn AnyKind) -> bool {
+        object.downcast_ref().is_some_and(K::outlives_deletion)
     }
 
     fn row(&self, object: &dyn AnyKind, now: Time) -> Option<Row> {

@@ -9,6 +9,7 @@ mod erased;
 pub mod rules;
 mod strategy;
 pub mod table;
+mod workload;
 
 pub mod admissionregistration;
 pub mod apiextensions;

@@ -81,6 +81,8 @@ pub struct Profile {
     pub unconditional_update: bool,
     /// A DELETE answers with the object and not with a Status.
     pub delete_returns_object: bool,
+    /// A DELETE may leave a finalizer for the garbage collector.
+    pub collects_dependents: bool,
     /// A DELETE without a propagation policy orphans the dependents.
     pub orphans_by_default: bool,
     /// The warning for a DELETE without a propagation policy.
@@ -102,6 +104,7 @@ impl Profile {
         put_creates: false,
         unconditional_update: true,
         delete_returns_object: false,
+        collects_dependents: true,
         orphans_by_default: false,
         orphan_warning: None,
         deprecation: None,
@@ -165,6 +168,16 @@ pub(crate) trait Strategy: AnyKind + Described {
     /// The seconds that the object gets to shut down, for a kind that is deleted gracefully.
     fn grace_period(&self, _requested: Option<i64>) -> Option<i64> {
         None
+    }
+
+    /// Runs on the first DELETE. True if that only marks the object, for a controller to clean up after.
+    fn begin_deletion(&mut self) -> bool {
+        false
+    }
+
+    /// Whether something besides its finalizers keeps a deleted object.
+    fn outlives_deletion(&self) -> bool {
+        false
     }
 
     /// One cell for each of the profile's columns.

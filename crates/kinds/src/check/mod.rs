@@ -1,6 +1,7 @@
 //! The [`Checker`], which carries a field's path to the rules that judge it.
 
 mod cause;
+mod choice;
 mod value;
 
 use std::borrow::Cow;
@@ -9,6 +10,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 pub use cause::{Cause, Reason};
+pub use choice::Choice;
 pub use value::{Omitted, Presence, Scalar, Show};
 
 /// Causes past this many are dropped, and so are warnings.

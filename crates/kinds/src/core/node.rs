@@ -134,7 +134,7 @@ fn check_taints(taints: &[Taint], at: &Checker) {
     at.each(taints, |taint, at| {
         at.field("key").check(&taint.key, qualified_name);
         at.field("value").check(&taint.value, label_value);
-        at.field("effect").required_one_of(&taint.effect, &["NoSchedule", "PreferNoSchedule", "NoExecute"]);
+        at.field("effect").required_one_of(&taint.effect, super::pod_spec::TAINT_EFFECTS);
         if !seen.insert((&taint.key, &taint.effect)) {
             at.report(Reason::Duplicate, &taint.key, &"taints must be unique by key and effect pair");
         }
