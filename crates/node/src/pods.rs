@@ -61,7 +61,7 @@ pub struct Dispatcher {
     queue: WorkQueue<Key>,
     workers: HashMap<Key, Handle>,
     tasks: JoinSet<()>,
-    /// The pods that had a sandbox at the start. They were admitted before, and are not judged again.
+    /// The pods that were admitted before and wait for a new worker. They are not judged again.
     adopted: BTreeSet<String>,
 }
 
@@ -70,7 +70,8 @@ struct Handle {
     uid: String,
     updates: watch::Sender<Object>,
     claim: Option<Claim>,
-    task: Id,
+    /// `None` after the worker has panicked.
+    task: Option<Id>,
 }
 
 impl Dispatcher {
@@ -121,20 +122,25 @@ impl Dispatcher {
 
     async fn dispatch(&mut self, key: &Key) -> Result<(), ApiError> {
         let entry = self.pods.get(key);
-        match (self.workers.get(key), &entry) {
-            (Some(handle), Some(entry)) if handle.uid == entry.object.meta().uid() => {
-                handle.updates.send_replace(entry.object.clone());
-                return Ok(());
-            }
-            _ => drop(self.workers.remove(key)),
+        if let (Some(handle), Some(entry)) = (self.workers.get(key), &entry)
+            && handle.task.is_some()
+            && handle.uid == entry.object.meta().uid()
+        {
+            handle.updates.send_replace(entry.object.clone());
+            return Ok(());
+        }
+        if let Some(abandoned) = self.workers.remove(key).filter(|handle| handle.task.is_none())
+            && entry.as_ref().is_none_or(|entry| entry.object.meta().uid() != abandoned.uid)
+        {
+            self.tasks.spawn(cleanup::remove_pod(self.node.clone(), abandoned.uid));
         }
         let Some(entry) = entry else { return Ok(()) };
         let pod: Pod = entry.object.decode()?;
-        let is_settled = self.adopted.contains(&pod.metadata.uid) || entry.summary != Standing::Active;
+        let is_settled = self.adopted.remove(&pod.metadata.uid) || entry.summary != Standing::Active;
         let rejection = if is_settled { None } else { self.judge(&pod, &entry).await? };
         let claim = rejection.is_none().then(|| Claim::of(&pod));
         let (updates, receiver) = watch::channel(entry.object.clone());
-        let task = self.tasks.spawn(worker::run(self.node.clone(), receiver, rejection)).id();
+        let task = Some(self.tasks.spawn(worker::run(self.node.clone(), receiver, rejection)).id());
         self.workers.insert(key.clone(), Handle { uid: pod.metadata.uid, updates, claim, task });
         Ok(())
     }
@@ -167,9 +173,11 @@ impl Dispatcher {
 
     /// A new worker adopts the pod, just as after a crash of the whole node.
     fn replace_worker(&mut self, task: Id) {
-        for (key, _) in self.workers.extract_if(|_, handle| handle.task == task) {
+        if let Some((key, handle)) = self.workers.iter_mut().find(|(_, handle)| handle.task == Some(task)) {
             tracing::error!(pod = %key, "the worker of a pod has panicked");
-            self.queue.add_after(key, AFTER_PANIC);
+            handle.task = None;
+            self.adopted.extend(handle.claim.as_ref().map(|_| handle.uid.clone()));
+            self.queue.add_after(key.clone(), AFTER_PANIC);
         }
     }
 }

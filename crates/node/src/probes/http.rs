@@ -1,7 +1,5 @@
 //! Probes over HTTP, HTTPS and gRPC. Each makes a connection of its own, as a new client would.
 
-use std::sync::{Arc, LazyLock};
-
 use bytes::Bytes;
 use coracle_api::core::HTTPGetAction;
 use http::header::{ACCEPT, CONNECTION, CONTENT_TYPE, HOST, LOCATION, TE, USER_AGENT};
@@ -10,13 +8,11 @@ use http_body_util::{BodyExt, Empty, Full, Limited};
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::TlsConnector;
 
 use super::target::connect;
+use super::tls::TRUSTING;
 
 const MOST_REDIRECTS: usize = 10;
 const MOST_BODY: usize = 10 << 10;
@@ -148,50 +144,65 @@ fn text(error: impl ToString) -> String {
     error.to_string()
 }
 
-/// A probe asks whether a server answers, not who it is. Pods' certificates rarely name their addresses.
-static TRUSTING: LazyLock<TlsConnector> = LazyLock::new(|| {
-    let builder =
-        ClientConfig::builder_with_provider(coracle_pki::tls::provider()).with_safe_default_protocol_versions();
-    let builder = builder.expect("the provider supports the default versions of TLS").dangerous();
-    Arc::new(builder.with_custom_certificate_verifier(Arc::new(AnyCertificate)).with_no_client_auth()).into()
-});
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::sync::Arc;
 
-#[derive(Debug)]
-struct AnyCertificate;
+    use coracle_pki::Keys;
+    use coracle_pki::tls::{ClientCertificate, server_config};
+    use hyper::body::{Body, Incoming};
+    use hyper::server::conn as serve;
+    use hyper::service::service_fn;
+    use tokio::net::TcpListener;
+    use tokio_rustls::TlsAcceptor;
 
-type Verified<T> = Result<T, rustls::Error>;
+    use super::*;
+    use crate::fixtures::parse;
 
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Verified<ServerCertVerified> {
-        Ok(ServerCertVerified::assertion())
+    async fn listen() -> (TcpListener, u16) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        (listener, port)
     }
 
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer,
-        _: &DigitallySignedStruct,
-    ) -> Verified<HandshakeSignatureValid> {
-        Ok(HandshakeSignatureValid::assertion())
+    #[tokio::test]
+    async fn https_accepts_any_certificate_and_a_redirect_to_another_host_is_the_answer() {
+        let (listener, port) = listen().await;
+        let authority = Keys::generate().unwrap().authority;
+        let serving = authority.issue_server("other", &["other"], &[]).unwrap();
+        let tls = server_config(&serving, authority.certificate_pem(), ClientCertificate::Optional).unwrap();
+        tokio::spawn(async move {
+            let stream = TlsAcceptor::from(Arc::new(tls)).accept(listener.accept().await.unwrap().0).await.unwrap();
+            let redirect =
+                async |_| Response::builder().status(302).header(LOCATION, "http://127.0.0.2:1/").body(String::new());
+            serve::http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(redirect)).await
+        });
+        assert_eq!(get("127.0.0.1", port, &parse("scheme: HTTPS"), "test").await, Ok(302));
     }
 
-    fn verify_tls13_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer,
-        _: &DigitallySignedStruct,
-    ) -> Verified<HandshakeSignatureValid> {
-        Ok(HandshakeSignatureValid::assertion())
+    /// Knows the services `up` and `down`.
+    async fn health(request: Request<Incoming>) -> http::Result<Response<impl Body<Data = Bytes, Error = Infallible>>> {
+        let (message, code): (&[u8], _) = match &request.into_body().collect().await.unwrap().to_bytes()[..] {
+            b"\0\0\0\0\x04\x0a\x02up" => (b"\0\0\0\0\x02\x08\x01", 0),
+            b"\0\0\0\0\x06\x0a\x04down" => (b"\0\0\0\0\x02\x08\x02", 0),
+            _ => (b"", 5),
+        };
+        let trailers = HeaderMap::from_iter([(HeaderName::from_static("grpc-status"), HeaderValue::from(code))]);
+        Response::builder().body(Full::new(Bytes::from(message)).with_trailers(std::future::ready(Some(Ok(trailers)))))
     }
 
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        coracle_pki::tls::provider().signature_verification_algorithms.supported_schemes()
+    #[tokio::test]
+    async fn a_grpc_service_is_healthy_only_if_it_says_that_it_is_serving() {
+        let (listener, port) = listen().await;
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let server = serve::http2::Builder::new(TokioExecutor::new());
+                let _ = server.serve_connection(TokioIo::new(stream), service_fn(health)).await;
+            }
+        });
+        assert_eq!(grpc_health("127.0.0.1", port, "up").await, Ok(()));
+        assert_eq!(grpc_health("127.0.0.1", port, "down").await.unwrap_err(), "service unhealthy");
+        assert!(grpc_health("127.0.0.1", port, "other").await.unwrap_err().ends_with("status 5"));
     }
 }

@@ -3,6 +3,7 @@
 mod http;
 mod schedule;
 mod target;
+mod tls;
 
 use std::time::{Duration, Instant, SystemTime};
 

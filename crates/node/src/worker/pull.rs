@@ -43,6 +43,7 @@ pub async fn ensure(context: &PodContext, pod: &Pod, spec: &Container, events: &
     }
     let message = errors.join("; ");
     events.warning("Failed", format!("Failed to pull image {given:?}: {message}"));
+    events.normal("BackOff", format!("Back-off pulling image {given:?}"));
     Err(Failure::new(Failure::PULL, message))
 }
 

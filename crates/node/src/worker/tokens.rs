@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use coracle_api::ApiError;
 use coracle_api::authentication::{BoundObjectReference, TokenRequest, TokenRequestSpec};
 use coracle_api::core::{Pod, ServiceAccount};
+use coracle_api::{ApiError, Time};
 use coracle_client::Client;
 use coracle_volumes::TokenSpec;
 
@@ -55,7 +55,23 @@ async fn request(client: &Client, pod: &Pod, spec: &TokenSpec) -> Result<Token, 
     let request = TokenRequest { spec, ..Default::default() };
     let reply = accounts.create_subresource(&pod.spec.service_account_name, "token", &request).await?;
     let granted = reply.ok_or_else(|| ApiError::internal("the server sent no token"))?.decode::<TokenRequest>()?.status;
-    let now = SystemTime::now();
-    let life = granted.expiration_timestamp.map_or(LONGEST_USE, |expiry| between(now, from_api(expiry)));
-    Ok(Token { text: granted.token, renew_at: now + (life / 5 * 4).clamp(SHORTEST_USE, LONGEST_USE) })
+    Ok(Token { text: granted.token, renew_at: renewal(SystemTime::now(), granted.expiration_timestamp) })
+}
+
+fn renewal(now: SystemTime, expiry: Option<Time>) -> SystemTime {
+    let life = expiry.map_or(LONGEST_USE, |expiry| between(now, from_api(expiry)));
+    now + (life / 5 * 4).clamp(SHORTEST_USE, LONGEST_USE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_renewed_at_four_fifths_of_its_life_but_daily_and_never_in_a_tight_loop() {
+        let now = from_api(Time::from_seconds(1000));
+        for (expiry, expected) in [(1600, 480), (1_000_000, 86_400), (500, 10)] {
+            assert_eq!(between(now, renewal(now, Some(Time::from_seconds(expiry)))).as_secs(), expected);
+        }
+    }
 }
