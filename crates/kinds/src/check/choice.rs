@@ -25,6 +25,12 @@ impl<'a> Choice<'a> {
         Self { made: true, ..self }
     }
 
+    /// As [`Self::or`], for an alternative that upstream accepts beside an earlier one.
+    pub fn or_also<T>(self, field: &str, alternative: &Option<Box<T>>, check: impl FnOnce(&T, &Checker)) -> Self {
+        self.at.field(field).nested(alternative, check);
+        Self { made: self.made || alternative.is_some(), ..self }
+    }
+
     pub fn required(self) {
         if !self.made {
             self.at.missing(format_args!("must specify a {}", self.what));

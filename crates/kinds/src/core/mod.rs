@@ -4,6 +4,8 @@ mod binding;
 pub(crate) mod claim_spec;
 mod component_status;
 mod config_map;
+pub(crate) mod persistent_volume;
+mod persistent_volume_claim;
 mod endpoints;
 mod event;
 mod limit_range;
@@ -44,4 +46,7 @@ pub(crate) static KINDS: &[AnyStrategy] = &[
     AnyStrategy::of::<api::Endpoints>(),
     AnyStrategy::of::<api::LimitRange>(),
     AnyStrategy::of::<api::ResourceQuota>(),
+    // Storage.
+    AnyStrategy::of::<api::PersistentVolume>(),
+    AnyStrategy::of::<api::PersistentVolumeClaim>(),
 ];

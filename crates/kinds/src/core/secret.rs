@@ -7,6 +7,7 @@ use coracle_api::core::Secret;
 use serde_json::Value;
 use x509_parser::pem::Pem;
 
+use super::pod_spec::fill;
 use crate::check::{Checker, Omitted, Verdict, must};
 use crate::rules::names::config_key;
 use crate::strategy::{Profile, Selectable, Strategy};
@@ -24,9 +25,7 @@ impl Strategy for Secret {
     };
 
     fn set_defaults(&mut self) {
-        if self.r#type.is_empty() {
-            self.r#type = "Opaque".into();
-        }
+        fill(&mut self.r#type, "Opaque");
         self.data.extend(take(&mut self.string_data).into_iter().map(|(key, text)| (key, text.into_bytes())));
     }
 

@@ -131,3 +131,9 @@ pub(crate) fn check_csi_driver_name(name: &str, at: &Checker) {
     at.present(name);
     at.check(name, |name| ignoring_case(name, dns_subdomain));
 }
+
+pub(crate) fn require(fields: &[(&str, &dyn crate::check::Presence)], at: &Checker) {
+    for (field, value) in fields {
+        at.field(field).present(value);
+    }
+}

@@ -9,18 +9,15 @@ use super::{
     CLUSTER_IP, LOAD_BALANCER, NODE_PORT, has_cluster_ip, has_health_check, is_reachable_from_outside,
     may_have_node_ports,
 };
+use crate::core::pod_spec::fill;
 
 const AFFINITY_SECONDS: i32 = 3 * 3600;
 
 pub fn set_defaults(Service { spec, status, .. }: &mut Service) {
-    if spec.r#type.is_empty() {
-        spec.r#type = CLUSTER_IP.into();
-    }
+    fill(&mut spec.r#type, CLUSTER_IP);
     default_affinity(spec);
     for port in &mut spec.ports {
-        if port.protocol.is_empty() {
-            port.protocol = "TCP".into();
-        }
+        fill(&mut port.protocol, "TCP");
         if port.target_port == IntOrString::Int(0) || port.target_port == IntOrString::from("") {
             port.target_port = port.port.into();
         }
