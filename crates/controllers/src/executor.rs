@@ -101,7 +101,10 @@ impl Executor {
             Ok(()) | Err(Halt::NamespaceTerminating) => {}
             Err(Halt::Stale) => work.retry(),
             Err(Halt::Failed(failure)) => {
-                tracing::warn!(controller = self.name, object = ?key, error = failure.error, "will try again");
+                // A failure with a note has become an event, where the owner of the object looks for it.
+                if failure.note.is_none() {
+                    tracing::warn!(controller = self.name, object = ?key, error = failure.error, "will try again");
+                }
                 if let Ok(report) = controller.report(key, &failure).await {
                     // A report that fails is made again after the next attempt.
                     drop(self.execute(report).await);

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -121,7 +122,12 @@ impl Mirror {
     }
 
     fn tell(&self, key: &Key, incoming: Option<&Incoming>) {
-        self.sinks.iter().filter_map(Weak::upgrade).for_each(|sink| sink.set(key, incoming));
+        for sink in self.sinks.iter().filter_map(Weak::upgrade) {
+            // A fault in one cache's code must not leave all the others stale for good.
+            if catch_unwind(AssertUnwindSafe(|| sink.set(key, incoming))).is_err() {
+                tracing::error!(object = %key, "a cache panicked over a change and has missed it");
+            }
+        }
     }
 }
 

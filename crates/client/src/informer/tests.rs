@@ -126,3 +126,12 @@ async fn caches_share_one_watch_and_its_bytes_until_the_last_is_dropped() {
     drop(late);
     events.closed().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cache_that_panics_does_not_stop_the_watch() {
+    let mut fixture = Fixture::new();
+    let _faulty = fixture.informers.cache(Selection::all(), |_: &ConfigMap| -> Option<()> { panic!("a fault") });
+    fixture.answer_list(&[config_map("a", 1), config_map("b", 2)], 2).await;
+    fixture.answer_watch("2").await;
+    assert_eq!(fixture.take_changes(), ["- ns/a@1", "- ns/b@2"]);
+}
