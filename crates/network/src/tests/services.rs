@@ -125,9 +125,9 @@ fn tcp_frontend(address: SocketAddrV4) -> Frontend {
     Frontend { host, protocol: Protocol::Tcp, port: address.port() }
 }
 
-/// The servers that answer at `address`. Of three, one is missed once in ten billion times.
+/// The servers that answer at `address`. Of three, one is missed once in thirty million times.
 fn servers_behind(address: SocketAddrV4) -> BTreeSet<SocketAddrV4> {
-    (0..60).map_while(|_| call(address).ok()).map(|call| call.server).collect()
+    (0..45).map(|_| call(address).unwrap().server).collect()
 }
 
 #[test]
@@ -139,7 +139,8 @@ fn any_sequence_of_changes_leaves_the_kernel_doing_what_the_last_one_said() {
         let (mut table, mut random) = (Table::open(&config()).unwrap(), StdRng::seed_from_u64(7));
         table.replace(Vec::new()).unwrap();
         let mut model = BTreeMap::new();
-        for _ in 0..60 {
+        // More rounds would fill the table of tracked connections on a small machine.
+        for _ in 0..35 {
             let mut changes = Vec::new();
             for address in addresses.into_iter().filter(|_| random.random::<bool>()).collect::<Vec<_>>() {
                 let endpoints = servers.into_iter().filter(|_| random.random::<bool>()).collect();
@@ -149,9 +150,13 @@ fn any_sequence_of_changes_leaves_the_kernel_doing_what_the_last_one_said() {
             }
             table.update(changes).unwrap();
             for (&address, backends) in &model {
+                if backends.endpoints.is_empty() {
+                    assert!(is_refused(call(address)));
+                    continue;
+                }
                 let (reached, all) = (servers_behind(address), backends.endpoints.len());
                 assert!(reached.iter().all(|&server| backends.contains(server)), "{reached:?} for {backends:?}");
-                assert_eq!(reached.len(), if backends.affinity.is_some() { all.min(1) } else { all }, "{backends:?}");
+                assert_eq!(reached.len(), if backends.affinity.is_some() { 1 } else { all }, "{backends:?}");
             }
         }
     });
