@@ -25,6 +25,21 @@ pub(crate) fn check_access_modes(modes: &[String], at: &Checker) {
 }
 
 pub(crate) fn check_claim_spec(spec: &PersistentVolumeClaimSpec, at: &Checker) {
+    check_all_but_groups(spec, at);
+    for (field, group) in source_groups(spec) {
+        at.field(field).optional(group, dns_subdomain);
+    }
+}
+
+/// The API groups that the data sources state, with their fields.
+pub(super) fn source_groups(spec: &PersistentVolumeClaimSpec) -> impl Iterator<Item = (&'static str, &String)> {
+    let source = spec.data_source.as_ref().and_then(|it| Some(("dataSource.apiGroup", it.api_group.as_ref()?)));
+    let reference =
+        spec.data_source_ref.as_ref().and_then(|it| Some(("dataSourceRef.apiGroup", it.api_group.as_ref()?)));
+    source.into_iter().chain(reference)
+}
+
+pub(super) fn check_all_but_groups(spec: &PersistentVolumeClaimSpec, at: &Checker) {
     check_access_modes(&spec.access_modes, &at.field("accessModes"));
     at.field("selector").nested(&spec.selector, check_selector);
     at.field("resources").key("storage").required(&spec.resources.requests.get("storage").copied(), positive_amount);
@@ -50,7 +65,6 @@ pub(crate) fn check_claim_spec(spec: &PersistentVolumeClaimSpec, at: &Checker) {
 fn check_data_source(group: &str, kind: &str, name: &str, at: &Checker) {
     at.field("name").present(name);
     at.field("kind").present(kind);
-    at.field("apiGroup").optional(group, dns_subdomain);
     if group.is_empty() && kind != "PersistentVolumeClaim" {
         at.invalid(kind, "must be PersistentVolumeClaim when there is no apiGroup");
     }

@@ -5,7 +5,9 @@ use coracle_api::core::{
 };
 use coracle_api::{Quantity, Time};
 
-use super::claim_spec::{check_claim_spec, default_claim_spec, warn_of_claim_spec};
+use super::claim_spec::{
+    check_all_but_groups, check_claim_spec, default_claim_spec, source_groups, warn_of_claim_spec,
+};
 use super::persistent_volume::{CLASS_ANNOTATION, UNSET, access_cell, phase_cell, warn_of_annotation};
 use super::pod_spec::fill;
 use crate::check::Checker;
@@ -65,7 +67,9 @@ impl Strategy for PersistentVolumeClaim {
     }
 
     fn validate_update(&self, old: &Self, at: &Checker) {
-        self.validate(at);
+        // A group that was stated cannot change, so its form needs no cause of its own.
+        let check = if source_groups(&old.spec).next().is_some() { check_all_but_groups } else { check_claim_spec };
+        check(&self.spec, &at.field("spec"));
         let why =
             "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims";
         at.field("spec").forbid_if(without_allowed_changes(self, old) != old.spec, why);

@@ -12,7 +12,6 @@ use crate::rules::routing::{endpoint_ip, first_few};
 use crate::strategy::{Profile, Strategy};
 use crate::table::{AGE, Column, NAME, Row, age, row};
 
-const ADDRESS_TYPES: &[&str] = &["FQDN", "IPv4", "IPv6"];
 const MAX_ENDPOINTS: usize = 1000;
 const MAX_ADDRESSES: usize = 100;
 const MAX_PORTS: usize = 20_000;
@@ -38,31 +37,15 @@ impl Strategy for EndpointSlice {
     }
 
     fn validate(&self, at: &Checker) {
-        at.field("addressType").required_one_of(&self.address_type, ADDRESS_TYPES);
-        check_ports(&self.ports, &at.field("ports"));
-        let at = at.field("endpoints");
-        if at.max_items(self.endpoints.len(), MAX_ENDPOINTS) {
-            at.each(&self.endpoints, |endpoint, at| check_endpoint(endpoint, &self.address_type, at));
+        check_slice(self, None, at);
+        if self.address_type == "FQDN" {
+            at.field("addressType").warn("FQDN endpoints are deprecated");
         }
     }
 
     fn validate_update(&self, old: &Self, at: &Checker) {
         at.field("addressType").immutable(&self.address_type, &old.address_type);
-        if self.endpoints == old.endpoints {
-            at.field("addressType").required_one_of(&self.address_type, ADDRESS_TYPES);
-            check_ports(&self.ports, &at.field("ports"));
-        } else {
-            self.validate(at);
-        }
-    }
-
-    fn warn(&self, old: Option<&Self>, at: &Checker) {
-        if old.is_none() && self.address_type == "FQDN" {
-            at.field("addressType").warn("FQDN endpoints are deprecated");
-        }
-        at.field("endpoints").each(&self.endpoints, |endpoint, at| {
-            at.field("addresses").each(&endpoint.addresses, |address, at| warn_of_ip_spelling(address, at));
-        });
+        check_slice(self, Some(old), at);
     }
 
     /// Only an earlier version of the API could write the topology.
@@ -85,6 +68,19 @@ impl Strategy for EndpointSlice {
             age(&self.metadata, now),
         ]
     }
+}
+
+fn check_slice(slice: &EndpointSlice, old: Option<&EndpointSlice>, at: &Checker) {
+    at.field("addressType").required_one_of(&slice.address_type, &["FQDN", "IPv4", "IPv6"]);
+    check_ports(&slice.ports, &at.field("ports"));
+    let at = at.field("endpoints");
+    let changed = old.is_none_or(|old| old.endpoints != slice.endpoints);
+    if changed && at.max_items(slice.endpoints.len(), MAX_ENDPOINTS) {
+        at.each(&slice.endpoints, |endpoint, at| check_endpoint(endpoint, &slice.address_type, at));
+    }
+    at.each(&slice.endpoints, |endpoint, at| {
+        at.field("addresses").each(&endpoint.addresses, |address, at| warn_of_ip_spelling(address, at));
+    });
 }
 
 fn check_ports(ports: &[EndpointPort], at: &Checker) {

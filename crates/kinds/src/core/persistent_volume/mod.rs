@@ -141,7 +141,8 @@ fn same_but_for_renames(affinity: &VolumeNodeAffinity, old: &VolumeNodeAffinity)
     let pairs =
         terms.zip(old_terms).flat_map(|(term, old)| term.match_expressions.iter().zip(&mut old.match_expressions));
     for (requirement, old) in pairs {
-        if RENAMED_LABELS.contains(&(&old.key, &requirement.key)) {
+        // An empty key is refused for being empty, and upstream adds no second cause.
+        if requirement.key.is_empty() || RENAMED_LABELS.contains(&(&old.key, &requirement.key)) {
             old.key.clone_from(&requirement.key);
         }
     }

@@ -12,7 +12,7 @@ cases:
   set: {spec.resources: null}
   causes: ["spec.resources[storage] Required"]
 - name: dataSource fills in dataSourceRef
-  set: {spec.dataSource: &clone {kind: PersistentVolumeClaim, name: a}}
+  set: {spec.dataSource: &clone {apiGroup: null, kind: PersistentVolumeClaim, name: a}}
   expect: {spec.dataSourceRef: *clone}
 - name: dataSourceRef may name any kind
   set: {spec.dataSourceRef: &custom {apiGroup: a.io, kind: Seed, name: a}}
@@ -53,3 +53,8 @@ cases:
   update: status
   set: {status.allocatedResources: {cpu: "1", storage: "-1"}, status.allocatedResourceStatuses.storage: Odd}
   causes: [status.allocatedResources NotSupported, "status.allocatedResources[storage] Invalid", status.allocatedResourceStatuses NotSupported]
+- name: a changed group is refused as a change
+  update: main
+  stored: {spec.dataSource: *custom, spec.dataSourceRef: *custom}
+  set: {spec.dataSource.apiGroup: "!", spec.dataSourceRef.apiGroup: "!"}
+  causes: [spec Forbidden]

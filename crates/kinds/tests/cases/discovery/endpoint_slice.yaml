@@ -38,3 +38,7 @@ cases:
   update: main
   set: {metadata.labels.a: b}
   expect: {metadata.generation: 2}
+- name: the warning is repeated while the address stays
+  update: main
+  stored: {"endpoints[0].addresses": ["010.0.0.1"]}
+  warnings: [non-standard]
