@@ -1,8 +1,9 @@
 //! ControllerRevision.
 
-use coracle_api::Time;
 use coracle_api::apps::ControllerRevision;
 use coracle_api::meta::OwnerReference;
+use coracle_api::{Time, json};
+use serde_json::Value;
 
 use crate::check::Checker;
 use crate::rules::numbers::non_negative;
@@ -22,10 +23,8 @@ impl Strategy for ControllerRevision {
 
     fn validate_update(&self, old: &Self, at: &Checker) {
         at.field("revision").check(self.revision, non_negative);
-        // A patch rewrites the text, so it is the value that has to stay.
-        let value = |revision: &Self| coracle_api::json::parse(&revision.data.0).ok();
         if self.data != old.data {
-            at.field("data").immutable(&value(self), &value(old));
+            at.field("data").immutable(&compact_value(self), &json::parse(&old.data.0).ok());
         }
     }
 
@@ -40,8 +39,29 @@ impl Strategy for ControllerRevision {
     }
 }
 
+/// Upstream compares the text of the data, spaces included. The order of keys and the escapes in strings are let go,
+/// because a patch of any other field rewrites them.
+fn compact_value(revision: &ControllerRevision) -> Option<Value> {
+    let rewritten: ControllerRevision = json::from_slice(&json::to_vec(revision)).ok()?;
+    json::parse(&revision.data.0).ok().filter(|_| rewritten.data == revision.data)
+}
+
 /// Such as `daemonset.apps/agent`.
 fn kubectl_name(owner: &OwnerReference) -> String {
     let group = owner.api_version.split_once('/').map(|(group, _)| format!(".{group}")).unwrap_or_default();
     format!("{}{group}/{}", owner.kind.to_lowercase(), owner.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::check::Findings;
+
+    #[test]
+    fn the_data_may_be_encoded_anew_but_not_spaced() {
+        let with = |data: &str| ControllerRevision { data: coracle_api::RawJson(data.into()), ..Default::default() };
+        let old = with(r#"{"b":"\u0026","a":1}"#);
+        let refusals = |data| Findings::of(|at| with(data).validate_update(&old, at)).causes.len();
+        assert_eq!((refusals(r#"{"a":1,"b":"&"}"#), refusals(r#"{"a": 1,"b":"&"}"#)), (0, 1));
+    }
 }

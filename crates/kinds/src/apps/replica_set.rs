@@ -7,17 +7,12 @@ use coracle_api::autoscaling_v1::{ScaleSpec, ScaleStatus};
 use crate::check::Checker;
 use crate::core::pod_spec::{default_template, drop_disabled};
 use crate::rules::numbers::non_negative;
-use crate::strategy::{Profile, Selectable, Strategy, spec_and_status};
+use crate::strategy::{Profile, Strategy, spec_and_status};
 use crate::table::{Row, age, row, selector_cell, selector_text};
 use crate::workload::{self, Counts, REPLICA_COLUMNS, container_names, images};
 
 impl Strategy for ReplicaSet {
-    const PROFILE: Profile = Profile {
-        counts_generations: true,
-        selectable: &[Selectable::at("status.replicas")],
-        columns: REPLICA_COLUMNS,
-        ..Profile::USUAL
-    };
+    const PROFILE: Profile = Profile { counts_generations: true, columns: REPLICA_COLUMNS, ..Profile::USUAL };
 
     spec_and_status!();
 

@@ -9,7 +9,7 @@ use coracle_api::core::{
 };
 use regex::bytes::Regex;
 
-use crate::check::{Checker, Omitted, Verdict, must};
+use crate::check::{Checker, Omitted, Presence, Verdict, must};
 use crate::rules::names::{dns_subdomain, ignoring_case};
 use crate::rules::numbers::between;
 use crate::rules::paths::no_backsteps;
@@ -132,7 +132,7 @@ pub(crate) fn check_csi_driver_name(name: &str, at: &Checker) {
     at.check(name, |name| ignoring_case(name, dns_subdomain));
 }
 
-pub(crate) fn require(fields: &[(&str, &dyn crate::check::Presence)], at: &Checker) {
+pub(crate) fn require(fields: &[(&str, &dyn Presence)], at: &Checker) {
     for (field, value) in fields {
         at.field(field).present(value);
     }

@@ -4,6 +4,7 @@
 //! pipeline, and states what must come of it; see [`Case`]. Changes and expectations map paths such as
 //! `spec.containers[0].env` or `metadata.labels[a.io/b]` to values, where `null` stands for an absent field.
 
+mod every_kind;
 mod tree;
 
 use std::collections::BTreeSet;

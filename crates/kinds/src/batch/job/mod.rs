@@ -58,9 +58,10 @@ impl Strategy for Job {
         let replaces = if spec.pod_failure_policy.is_some() { "Failed" } else { "TerminatingOrFailed" };
         spec.pod_replacement_policy.get_or_insert_with(|| replaces.into());
         spec::default_nested(spec);
-        // Until there is a selector, the template lacks the generated labels that the job is to have too.
-        if self.metadata.labels.is_empty() && spec.selector.is_some() {
-            self.metadata.labels.clone_from(&spec.template.metadata.labels);
+        // A job without labels takes those of its template, once the generated ones are among them.
+        let labels = &spec.template.metadata.labels;
+        if self.metadata.labels.is_empty() && (spec.manual_selector == Some(true) || labels.contains_key(UID_LABEL)) {
+            self.metadata.labels.clone_from(labels);
         }
     }
 

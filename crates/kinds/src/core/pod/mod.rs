@@ -128,14 +128,9 @@ impl Strategy for Pod {
     fn ownable(part: Part) -> Ownable {
         match part {
             Part::Status => Ownable::AllBut(&["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"]),
-            Part::EphemeralContainers => Ownable::Only(&["spec.ephemeralContainers"]),
-            Part::Resize => Ownable::Only(&[
-                "spec.containers.*.resources",
-                "spec.containers.*.resizePolicy",
-                "spec.initContainers.*.resources",
-                "spec.initContainers.*.resizePolicy",
-            ]),
-            _ => Ownable::AllBut(&["status"]),
+            Part::Main => Ownable::AllBut(&["status"]),
+            // Upstream records even the changes that these subresources undo.
+            _ => Ownable::AllBut(&[]),
         }
     }
 

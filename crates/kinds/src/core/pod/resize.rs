@@ -55,6 +55,7 @@ pub(super) fn check(pod: &Pod, old: &Pod, root: &Checker) {
     for (field, new, old) in lists {
         at.field(field).each(new.iter().zip(old), |(new, old), at_container| {
             if field == "containers" || is_sidecar(old) {
+                at.forbid_if(new.resize_policy != old.resize_policy, "resizePolicy may not change");
                 check_nothing_removed(&new.resources, &old.resources, &at_container.field("resources"));
             } else {
                 at.forbid_if(new != old, "resources for non-sidecar init containers are immutable");

@@ -41,7 +41,6 @@ pub(super) fn row(pod: &Pod, now: Time) -> Row {
         running + reached.iter().filter(|init| init.ready && is_started_sidecar(init) && !has_succeeded(init)).count();
     let progress = blocking.map(|index| init_progress(&inits[index].state, index, spec.init_containers.len()));
     let trouble = regular.iter().find_map(|container| halt(&container.state)).or(progress);
-    let gates_passed = spec.readiness_gates.iter().filter(|gate| holds(pod, &gate.condition_type)).count();
     row![
         metadata.name,
         format!("{ready}/{}", spec.containers.len() + sidecars.len()),
@@ -51,12 +50,16 @@ pub(super) fn row(pod: &Pod, now: Time) -> Row {
         or_none(&status.pod_ip),
         or_none(&spec.node_name),
         or_none(&status.nominated_node_name),
-        if spec.readiness_gates.is_empty() {
-            NONE.into()
-        } else {
-            format!("{gates_passed}/{}", spec.readiness_gates.len())
-        },
+        readiness_gates(pod),
     ]
+}
+
+fn readiness_gates(Pod { spec, status, .. }: &Pod) -> String {
+    let met: BTreeSet<_> = status.conditions.iter().filter(|it| it.status == "True").map(|it| &it.r#type).collect();
+    match spec.readiness_gates.as_slice() {
+        [] => NONE.into(),
+        gates => format!("{}/{}", gates.iter().filter(|gate| met.contains(&gate.condition_type)).count(), gates.len()),
+    }
 }
 
 fn holds(pod: &Pod, condition: &str) -> bool {

@@ -9,7 +9,7 @@ use coracle_api::core::{
 use super::projections::{check_downward_files, check_key_files, check_mode, check_projected};
 use crate::check::{Checker, Choice, Presence};
 use crate::core::claim_spec::check_claim_spec;
-use crate::core::volume_drivers as drivers;
+use crate::core::volume_drivers::{self as drivers, require};
 use crate::rules::labels::{check_annotations, check_labels};
 use crate::rules::names::{dns_label, dns_subdomain};
 use crate::rules::paths::descending;
@@ -53,12 +53,6 @@ fn check_name(volume: &Volume, made_claim: Option<String>, at: &Checker) {
     let iscsi = volume.volume_source.iscsi.as_ref().filter(|iscsi| iscsi.initiator_name.is_some());
     if iscsi.is_some_and(|iscsi| volume.name.len() + iscsi.target_portal.len() > 63) {
         at.invalid(&volume.name, "with an initiatorName, the name and targetPortal may have 63 characters together");
-    }
-}
-
-fn require(fields: &[(&str, &dyn Presence)], at: &Checker) {
-    for (field, value) in fields {
-        at.field(field).present(value);
     }
 }
 
