@@ -9,7 +9,12 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper::{body::Incoming, client::conn::http1, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
-use tokio::{io::copy_bidirectional, net::TcpStream, time::timeout};
+use tokio::{
+    io::{self, AsyncRead, AsyncWrite, AsyncWriteExt},
+    net::TcpStream,
+    task::JoinSet,
+    time::timeout,
+};
 
 use super::{Gateway, response::Response};
 
@@ -74,9 +79,21 @@ fn negotiates_stream(name: &HeaderName) -> bool {
         || name.as_str().starts_with("sec-websocket-")
 }
 
+/// Each direction has a task of its own, or a client that floods its input would starve its output.
 async fn splice(client: OnUpgrade, node: OnUpgrade) -> Result<(), AnyError> {
-    copy_bidirectional(&mut TokioIo::new(client.await?), &mut TokioIo::new(node.await?)).await?;
+    let (from_client, to_client) = io::split(TokioIo::new(client.await?));
+    let (from_node, to_node) = io::split(TokioIo::new(node.await?));
+    let mut directions = JoinSet::new();
+    directions.spawn(pour(from_client, to_node));
+    directions.spawn(pour(from_node, to_client));
+    directions.join_all().await;
     Ok(())
+}
+
+/// However the source ends, the other side is told, and then ends the opposite direction itself.
+async fn pour(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
+    _ = io::copy(&mut from, &mut to).await;
+    _ = to.shutdown().await;
 }
 
 /// A node refuses in plain text, and clients expect a Status.
