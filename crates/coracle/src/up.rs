@@ -53,6 +53,8 @@ pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
         host_name: machine.name.clone(),
         service_range: machine.service_range.into(),
         cluster_domain: machine.cluster_domain.clone(),
+        runs_controllers: options.runs(Part::Controllers),
+        runs_scheduler: options.runs(Part::Scheduler),
     };
     let server = Arc::new(Server::open(config).await?);
     let (authority, url) = (&server.keys().authority, format!("https://127.0.0.1:{port}"));
@@ -71,7 +73,7 @@ pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
     let outcome = stop.run_until_cancelled(async { tokio::try_join!(welcome, first_failure(&mut parts)) }).await;
     stop.cancel();
     parts.shutdown().await;
-    server.close();
+    server.close().await;
     outcome.transpose().map(drop)
 }
 

@@ -56,7 +56,12 @@ impl Catalog {
 
     /// One stored object of a kind that is not a view.
     pub fn get<K: Kind>(&self, namespace: &str, name: &str) -> Result<Option<K>, ApiError> {
-        Ok(self.of(K::RESOURCE).collection.get(namespace, name).map(|object| object.decode()).transpose()?)
+        Ok(self.stored::<K>(namespace, name).map(|object| object.decode()).transpose()?)
+    }
+
+    /// The same without decoding.
+    pub fn stored<K: Kind>(&self, namespace: &str, name: &str) -> Option<Object> {
+        self.of(K::RESOURCE).collection.get(namespace, name)
     }
 
     /// The stored objects of a kind that is not a view, in one namespace or in all.

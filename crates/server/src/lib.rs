@@ -1,9 +1,13 @@
 //! The API server.
 //!
 //! A request comes from `http` or, inside the process, from `local`. Either way it goes through the one `pipeline`,
-//! which asks the `catalog` for the kind's strategy, has `admission` look at writes, and alone knows the store.
+//! which asks the `catalog` for the kind's strategy, has `admission` look at writes and `allocation` fill in
+//! what the server assigns, and alone writes to the store. `operations` are the requests that store no object of their
+//! own, and `upkeep` looks after the objects that the server makes by itself.
 
+mod access;
 mod admission;
+mod allocation;
 mod caller;
 mod catalog;
 mod http;
@@ -11,6 +15,9 @@ mod local;
 mod operations;
 mod pipeline;
 mod server;
+#[cfg(test)]
+mod tests;
+mod tokens;
 mod upkeep;
 
 use caller::Caller;

@@ -17,10 +17,7 @@ use ipnet::IpNet;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Caller, http::Gateway, local::Local, pipeline::Pipeline, upkeep};
-
-/// Other managers know the server's own fields by upstream's name for it.
-const OWN_MANAGER: &str = "kube-apiserver";
+use crate::{Caller, http::Gateway, local::Local, pipeline::Pipeline, upkeep::Upkeep};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -30,6 +27,16 @@ pub struct Config {
     pub host_name: String,
     pub service_range: IpNet,
     pub cluster_domain: String,
+    /// Whether these parts run in this process, which is what their ComponentStatus says.
+    pub runs_controllers: bool,
+    pub runs_scheduler: bool,
+}
+
+impl Config {
+    /// The cluster IP of the `kubernetes` Service.
+    pub(crate) fn service_address(&self) -> Option<IpAddr> {
+        self.service_range.hosts().find(|host| *host != self.service_range.network())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,9 +50,8 @@ pub enum Error {
 }
 
 pub struct Server {
-    config: Config,
-    keys: Arc<Keys>,
-    pipeline: Arc<Pipeline>,
+    pub(crate) pipeline: Arc<Pipeline>,
+    pub(crate) upkeep: Arc<Upkeep>,
 }
 
 impl Server {
@@ -53,14 +59,13 @@ impl Server {
     pub async fn open(config: Config) -> Result<Self, Error> {
         // The store comes first, because its lock also keeps a second process from making other keys.
         let store = Store::open(&config.data_dir.join("store"))?;
-        let keys = Arc::new(Keys::open(&config.data_dir.join("keys"))?);
-        let server = Self { config, keys, pipeline: Arc::new(Pipeline::new(store)) };
-        upkeep::bootstrap(&server.client(own_identity(), OWN_MANAGER)).await?;
-        Ok(server)
+        let keys = Keys::open(&config.data_dir.join("keys"))?;
+        let pipeline = Arc::new(Pipeline::new(config, store, keys, Caller::authenticated(own_identity()))?);
+        Ok(Self { upkeep: Arc::new(Upkeep::bootstrap(pipeline.clone()).await?), pipeline })
     }
 
     pub fn keys(&self) -> &Keys {
-        &self.keys
+        &self.pipeline.keys
     }
 
     /// A client that acts as `identity`, and whose writes belong to `manager`.
@@ -71,24 +76,31 @@ impl Server {
 
     /// Serves HTTPS until `shutdown`.
     pub async fn serve(&self, listener: TcpListener, shutdown: CancellationToken) -> Result<(), Error> {
-        let (Config { address, host_name, service_range, cluster_domain, .. }, authority) =
-            (&self.config, &self.keys.authority);
+        let (config, authority) = (&self.pipeline.config, &self.keys().authority);
+        let Config { address, host_name, cluster_domain, .. } = config;
         let full_name = format!("kubernetes.default.svc.{cluster_domain}");
         let names = ["localhost", host_name, "kubernetes", "kubernetes.default", "kubernetes.default.svc", &full_name];
         let mut addresses: Vec<IpAddr> = vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into(), address.ip()];
-        addresses.extend(service_range.hosts().find(|host| *host != service_range.network()));
+        addresses.extend(config.service_address());
 
         let serving = authority.issue_server("coracle", &names, &addresses)?;
         let serving = tls::server_config(&serving, authority.certificate_pem(), ClientCertificate::Optional)?;
         let to_nodes =
             tls::client_config(authority.certificate_pem(), Some(&authority.issue_client(&own_identity())?))?;
-        let gateway = Gateway::new(self.pipeline.clone(), *address, Arc::new(to_nodes).into(), shutdown.clone());
-        shutdown.run_until_cancelled(Arc::new(gateway).serve(listener, Arc::new(serving).into())).await;
+        let gateway =
+            Gateway::new(self.pipeline.clone(), self.upkeep.clone(), Arc::new(to_nodes).into(), shutdown.clone());
+        // Connections already queue at the listener, so a client that finds the endpoint is answered.
+        self.upkeep.publish().await;
+        let work =
+            async { tokio::join!(Arc::new(gateway).serve(listener, Arc::new(serving).into()), self.upkeep.run()) };
+        shutdown.run_until_cancelled(work).await;
         Ok(())
     }
 
-    /// Finishes the writes that are under way, ends all watches and releases the data folder.
-    pub fn close(&self) {
+    /// Withdraws the server's endpoint, finishes the writes that are under way, ends all watches and releases the data
+    /// folder. Call it after [`Self::serve`] has ended.
+    pub async fn close(&self) {
+        self.upkeep.withdraw().await;
         self.pipeline.store.close();
     }
 }

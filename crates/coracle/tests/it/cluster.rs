@@ -75,6 +75,12 @@ impl Cluster {
         self.line_with("is up");
     }
 
+    /// The same with other flags.
+    pub fn restart_with(&mut self, flags: &[&str]) {
+        self.flags = flags.iter().map(|&flag| flag.into()).collect();
+        self.restart();
+    }
+
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         kill_process(Pid::from_child(&self.process), signal).expect("the program runs");
         self.process.wait().expect("the program is our child")
@@ -115,7 +121,10 @@ impl Cluster {
 
     /// A client that shares no code with Coracle.
     pub async fn kube(&self) -> kube::Client {
-        self.kube_config().await.try_into().expect("a client")
+        let mut config = self.kube_config().await;
+        // A 429 or a 503 is an answer that tests want to see.
+        config.default_retry = false;
+        config.try_into().expect("a client")
     }
 }
 

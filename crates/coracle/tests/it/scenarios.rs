@@ -38,7 +38,7 @@ macro_rules! scenarios {
     )*};
 }
 
-scenarios![deletion, documents, lists, patches, watches, writes];
+scenarios![admission, deletion, documents, eviction, identity, lists, patches, pod_admission, services, watches, writes];
 
 async fn play(file: &[u8]) {
     let cluster = Cluster::start(SERVER_ONLY);

@@ -1,10 +1,28 @@
 //! Admission: the plugins that may change or refuse a write. They read the store and never write to it.
 
+mod claim_resize;
+mod default_class;
+mod default_tolerations;
+mod device_admin;
+mod limit_ranger;
 mod namespace_lifecycle;
+mod node_taint;
+mod priority;
+mod runtime_class;
+mod secret_references;
+mod service_account;
+mod storage_protection;
 
-use coracle_api::{AnyKind, ApiError};
+use std::{fmt::Display, time::Duration};
+
+use coracle_api::{AnyKind, ApiError, table::Resource};
+use coracle_store::{Delivery, Filter, Start};
+use tokio::time::timeout;
 
 use crate::pipeline::Call;
+
+/// How long a create waits for something that a controller is about to make.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
@@ -14,8 +32,24 @@ pub enum Change<'a> {
     Delete,
 }
 
+impl<'a> Change<'a> {
+    fn is_create(self) -> bool {
+        matches!(self, Self::Create)
+    }
+
+    /// The object that an update replaces, if it is a `K`.
+    fn old<K: AnyKind>(self) -> Option<&'a K> {
+        if let Self::Update(old) = self { old.downcast_ref() } else { None }
+    }
+}
+
 /// A plugin sees every write, and picks those that concern it by the object's type and the call's endpoint.
 trait Plugin: Sync {
+    /// An object of the call's namespace that a new object needs, that is missing, and that a controller will make.
+    fn awaits(&self, _call: &Call, _object: &dyn AnyKind) -> Option<(&'static Resource, &'static str)> {
+        None
+    }
+
     /// Runs on creates and updates, before validation.
     fn mutate(&self, _call: &Call, _change: Change, _object: &mut dyn AnyKind) -> Result<(), ApiError> {
         Ok(())
@@ -28,14 +62,40 @@ trait Plugin: Sync {
 }
 
 /// In upstream's order.
-static PLUGINS: &[&dyn Plugin] = &[&namespace_lifecycle::NamespaceLifecycle];
+static PLUGINS: &[&dyn Plugin] = &[
+    &namespace_lifecycle::NamespaceLifecycle,
+    &limit_ranger::LimitRanger,
+    &service_account::ServiceAccounts,
+    &node_taint::TaintNodesByCondition,
+    &priority::Priority,
+    &default_tolerations::DefaultTolerationSeconds,
+    &default_class::DefaultStorageClass,
+    &storage_protection::StorageObjectInUseProtection,
+    &claim_resize::PersistentVolumeClaimResize,
+    &runtime_class::RuntimeClasses,
+    &device_admin::DeviceAdminAccess,
+    &default_class::DefaultIngressClass,
+];
 
 impl Call<'_> {
+    pub async fn await_prerequisites(&self, object: &dyn AnyKind) {
+        let Some((resource, name)) = PLUGINS.iter().find_map(|plugin| plugin.awaits(self, object)) else { return };
+        let filter = Filter::all().namespace(self.namespace).name(name);
+        if let Ok(mut watch) = self.pipeline.catalog.of(resource).collection.watch(Start::WithInitialEvents, filter) {
+            _ = timeout(PATIENCE, async { while let Ok(Delivery::InitialEventsEnd(_)) = watch.next().await {} }).await;
+        }
+    }
+
     pub fn mutate(&self, change: Change, object: &mut dyn AnyKind) -> Result<(), ApiError> {
         PLUGINS.iter().try_for_each(|plugin| plugin.mutate(self, change, object))
     }
 
     pub fn approve(&self, change: Change, object: &dyn AnyKind) -> Result<(), ApiError> {
         PLUGINS.iter().try_for_each(|plugin| plugin.approve(self, change, object))
+    }
+
+    fn forbid(&self, object: &dyn AnyKind, cause: impl Display) -> ApiError {
+        let meta = object.metadata();
+        ApiError::forbidden(self.resource(), if meta.name.is_empty() { &meta.generate_name } else { &meta.name }, cause)
     }
 }

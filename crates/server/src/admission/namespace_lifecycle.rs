@@ -17,7 +17,7 @@ impl Plugin for NamespaceLifecycle {
         {
             return Ok(());
         }
-        let namespace = call.pipeline.catalog.of(Namespace::RESOURCE).collection.get("", call.namespace);
+        let namespace = call.pipeline.catalog.stored::<Namespace>("", call.namespace);
         let namespace = namespace.ok_or_else(|| ApiError::not_found(Namespace::RESOURCE, call.namespace))?;
         if namespace.meta().deletion_timestamp().is_none() {
             return Ok(());

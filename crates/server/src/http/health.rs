@@ -8,35 +8,34 @@ use super::{
     response::{self, PLAIN_TEXT, Response},
 };
 
-struct Check {
-    name: &'static str,
-    /// A server that fails only such checks should be left alone, not restarted.
-    is_for_readiness: bool,
-    passes: fn(&Gateway) -> bool,
-}
-
-const CHECKS: [Check; 3] = [
-    Check { name: "ping", is_for_readiness: false, passes: |_| true },
-    Check { name: "store", is_for_readiness: false, passes: |gateway| gateway.pipeline.store.is_open() },
-    Check { name: "shutdown", is_for_readiness: true, passes: |gateway| !gateway.shutdown.is_cancelled() },
-];
-
 impl Gateway {
+    /// The name of each check of this probe, and whether it passes. A server that is only unready should be left
+    /// alone, not restarted.
+    fn checks(&self, probe: &str) -> Vec<(&'static str, bool)> {
+        let alive = || [("ping", true), ("store", self.pipeline.store.is_open())].into_iter();
+        match probe {
+            "livez" | "healthz" => alive().collect(),
+            "readyz" => {
+                alive().chain(self.upkeep.checks()).chain([("shutdown", !self.shutdown.is_cancelled())]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// `None` if the path is not one of health.
     pub(super) fn health(&self, path: &str, query: &Query) -> Option<Response> {
         let path = path.trim_matches('/');
         let (probe, only) = path.split_once('/').map_or((path, None), |(probe, check)| (probe, Some(check)));
-        let belongs = |check: &&Check| {
-            (probe == "readyz" || !check.is_for_readiness) && only.is_none_or(|only| only == check.name)
-        };
-        if !["livez", "readyz", "healthz"].contains(&probe) || !CHECKS.iter().any(|check| belongs(&check)) {
+        let mut checks = self.checks(probe);
+        checks.retain(|(name, _)| only.is_none_or(|only| only == *name));
+        if checks.is_empty() {
             return None;
         }
         let (mut report, mut is_healthy) = (String::new(), true);
-        for Check { name, passes, .. } in CHECKS.iter().filter(belongs) {
-            _ = if query.all("exclude").any(|excluded| excluded == *name) {
+        for (name, passes) in checks {
+            _ = if query.all("exclude").any(|excluded| excluded == name) {
                 writeln!(report, "[+]{name} excluded: ok")
-            } else if passes(self) {
+            } else if passes {
                 writeln!(report, "[+]{name} ok")
             } else {
                 is_healthy = false;

@@ -2,7 +2,6 @@
 
 use std::{convert::Infallible, error::Error, sync::Arc, time::Duration};
 
-use coracle_pki::Identity;
 use hyper::{
     server::conn::{http1, http2},
     service::service_fn,
@@ -54,8 +53,7 @@ impl Gateway {
         let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
         let (_, session) = stream.get_ref();
         let certificate = session.peer_certificates().and_then(<[_]>::first);
-        let identity = certificate.map(|certificate| Identity::from_certificate(certificate)).transpose()?;
-        let user = identity.map(|identity| Arc::new(Caller::authenticated(identity)));
+        let user = certificate.map(|certificate| Caller::certified(certificate)).transpose()?.map(Arc::new);
         let is_http2 = session.alpn_protocol() == Some(b"h2");
 
         let service = service_fn(move |request| {

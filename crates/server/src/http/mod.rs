@@ -15,7 +15,7 @@ mod table;
 mod tunnel;
 mod watch;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
 use coracle_api::ApiError;
 use hyper::body::Incoming;
@@ -23,10 +23,11 @@ use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 
 use self::{documents::Documents, query::Query, render::Renderer, response::Response};
-use crate::{Caller, pipeline::Pipeline};
+use crate::{Caller, pipeline::Pipeline, upkeep::Upkeep};
 
 pub struct Gateway {
     pipeline: Arc<Pipeline>,
+    upkeep: Arc<Upkeep>,
     documents: Documents,
     /// Carries the certificate with which the server calls nodes.
     node_tls: TlsConnector,
@@ -36,11 +37,11 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(
         pipeline: Arc<Pipeline>,
-        address: SocketAddr,
+        upkeep: Arc<Upkeep>,
         node_tls: TlsConnector,
         shutdown: CancellationToken,
     ) -> Self {
-        Self { pipeline, documents: Documents::new(address), node_tls, shutdown }
+        Self { documents: Documents::new(pipeline.config.address), pipeline, upkeep, node_tls, shutdown }
     }
 
     /// `caller` is the holder of the connection's certificate, if it has one.

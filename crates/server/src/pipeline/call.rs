@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::Pipeline;
 use crate::{
     Caller,
+    allocation::Reservation,
     catalog::{Endpoint, Served},
 };
 
@@ -29,7 +30,7 @@ pub struct Call<'a> {
 
 /// What to do to the stored object. An existing one must still be at the revision that was read.
 #[derive(Clone, Copy)]
-pub(super) enum Commit {
+pub enum Commit {
     Create,
     Update(Revision),
     Delete(Revision),
@@ -74,7 +75,16 @@ impl<'a> Call<'a> {
     }
 
     /// Stores the encoded object. `None` means that another write came first, and that nothing was stored.
-    pub(super) async fn commit(&self, commit: Commit, bytes: Vec<u8>) -> Result<Option<Object>, ApiError> {
+    pub(super) async fn commit(
+        &self,
+        commit: Commit,
+        bytes: Vec<u8>,
+        reserved: Reservation<'_>,
+    ) -> Result<Option<Object>, ApiError> {
+        self.settle(reserved, commit, self.write(commit, bytes)).await
+    }
+
+    async fn write(&self, commit: Commit, bytes: Vec<u8>) -> Result<Option<Object>, ApiError> {
         if bytes.len() > MAX_OBJECT_BYTES && !matches!(commit, Commit::Delete(_)) {
             let size = bytes.len();
             return Err(ApiError::too_large(format!(

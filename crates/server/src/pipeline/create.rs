@@ -14,8 +14,10 @@ const NAME_ATTEMPTS: usize = 8;
 impl Call<'_> {
     /// Creates an object that has its defaults and its namespace.
     pub async fn create(&self, mut object: Box<dyn AnyKind>) -> Result<Object, ApiError> {
+        // Cleared first, so that the client does not come to own them.
+        clear_system_fields(&mut *object);
         self.track_create(&mut *object)?;
-        self.admit_new(&mut *object)?;
+        self.admit_new(&mut *object).await?;
         if object.metadata().name.is_empty() && !object.metadata().generate_name.is_empty() {
             return self.insert_under_generated_name(&*object).await;
         }
@@ -31,11 +33,9 @@ impl Call<'_> {
     }
 
     /// Clears what only the server may set, and lets admission change the rest.
-    pub(super) fn admit_new(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
-        let meta = object.metadata_mut();
-        (meta.creation_timestamp, meta.deletion_timestamp, meta.deletion_grace_period_seconds) = (None, None, None);
-        meta.uid.clear();
-        meta.self_link.clear();
+    pub(super) async fn admit_new(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
+        clear_system_fields(object);
+        self.await_prerequisites(object).await;
         self.mutate(Change::Create, object)?;
         self.deduplicate_owners(object);
         Ok(())
@@ -50,6 +50,7 @@ impl Call<'_> {
         let call = Call { name: &name, ..*self };
 
         strategy.prepare_create(&mut *object, context);
+        let reserved = call.reserve(&mut *object, None)?;
         self.warnings.extend(strategy.validate_create(&*object)?);
         strategy.canonicalize(&mut *object);
         call.approve(Change::Create, &*object)?;
@@ -58,7 +59,7 @@ impl Call<'_> {
         }
         let bytes = self.served().encode(&mut *object)?;
         drop(object);
-        call.commit(Commit::Create, bytes).await?.map(|stored| self.present(stored)).transpose()
+        call.commit(Commit::Create, bytes, reserved).await?.map(|stored| self.present(stored)).transpose()
     }
 
     async fn insert_under_generated_name(&self, unnamed: &dyn AnyKind) -> Result<Object, ApiError> {
@@ -83,6 +84,13 @@ impl Call<'_> {
         }
         error
     }
+}
+
+fn clear_system_fields(object: &mut dyn AnyKind) {
+    let meta = object.metadata_mut();
+    (meta.creation_timestamp, meta.deletion_timestamp, meta.deletion_grace_period_seconds) = (None, None, None);
+    meta.uid.clear();
+    meta.self_link.clear();
 }
 
 pub fn generate_name(prefix: &str) -> String {

@@ -66,6 +66,9 @@ impl Call<'_> {
     /// Refuses a body that calls itself something else, or that has fields which it should not.
     pub(super) fn accept(&self, Findings { api_version, kind, complaints }: Findings) -> Result<(), DecodeError> {
         let expected = self.endpoint.message();
+        // Some clients still send this older version of an Eviction, which has the same fields.
+        let is_alias = api_version == "policy/v1beta1" && expected.kind == "Eviction";
+        let api_version = if is_alias { expected.api_version.into() } else { api_version };
         for (what, stated, expected) in
             [("API version", api_version, expected.api_version), ("kind", kind, expected.kind)]
         {

@@ -60,14 +60,7 @@ impl Call<'_> {
     async fn try_delete(&self, options: &DeleteOptions) -> Result<Option<Outcome>, ApiError> {
         let stored = self.stored()?;
         let mut object = self.served().load(&stored)?;
-        if let Some(wanted) = &options.preconditions {
-            self.check_precondition("UID", wanted.uid.as_ref(), &object.metadata().uid)?;
-            self.check_precondition(
-                "ResourceVersion",
-                wanted.resource_version.as_ref(),
-                &object.metadata().resource_version,
-            )?;
-        }
+        self.check_preconditions(options, object.metadata())?;
         self.approve(Change::Delete, &*object)?;
 
         let fate = self.mark(&mut *object, options, Time::now());
@@ -77,7 +70,16 @@ impl Call<'_> {
             Fate::Keep => (Commit::Update(stored.revision()), Outcome::Object),
             Fate::Remove => (Commit::Delete(stored.revision()), Outcome::Removed),
         };
-        self.commit(commit, bytes).await?.map(|stored| self.present(stored).map(outcome)).transpose()
+        self.commit(commit, bytes, self.reserve_nothing())
+            .await?
+            .map(|stored| self.present(stored).map(outcome))
+            .transpose()
+    }
+
+    pub fn check_preconditions(&self, options: &DeleteOptions, stored: &ObjectMeta) -> Result<(), ApiError> {
+        let Some(wanted) = &options.preconditions else { return Ok(()) };
+        self.check_precondition("UID", wanted.uid.as_ref(), &stored.uid)?;
+        self.check_precondition("ResourceVersion", wanted.resource_version.as_ref(), &stored.resource_version)
     }
 
     /// Records the deletion in the object, and decides whether it must stay for now.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use coracle_api::{
-    ApiError, Revision,
+    ApiError, Object, Revision,
     meta::{ListMeta, ListOptions},
     request::Page,
 };
@@ -83,6 +83,19 @@ impl Call<'_> {
         };
         let items = items.into_iter().map(|stored| self.served().present(stored.clone()));
         Ok(Page { metadata, items: items.collect::<Result<_, _>>()? })
+    }
+
+    /// A get among objects that are not stored.
+    pub(super) fn pick(&self, objects: Vec<Object>) -> Result<Object, ApiError> {
+        let found = objects.into_iter().find(|object| object.name() == self.name);
+        found.ok_or_else(|| ApiError::not_found(self.resource(), self.name))
+    }
+
+    /// A list of objects that are not stored, which has no revision and no pages.
+    pub(super) fn select(&self, mut items: Vec<Object>, options: &ListOptions) -> Result<Page, ApiError> {
+        let selection = Selection::new(self, options)?;
+        items.retain(|object| selection.matches(object));
+        Ok(Page { items, ..Page::default() })
     }
 
     async fn snapshot(&self, options: &ListOptions) -> Result<(Snapshot, Range), ApiError> {

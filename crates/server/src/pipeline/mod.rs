@@ -6,6 +6,7 @@ pub mod decode;
 mod delete;
 mod list;
 pub mod options;
+mod overflow;
 mod ownership;
 mod patch;
 mod selection;
@@ -19,20 +20,28 @@ use coracle_api::{
     meta::Status,
     request::{Action, Page, Request, Target, WriteOptions},
 };
+use coracle_pki::Keys;
 use coracle_store::Store;
+use futures_util::future::BoxFuture;
 
 pub use self::{
-    call::{Call, Warnings},
+    call::{Call, Commit, Warnings},
+    create::generate_name,
     update::Edit,
     watch::{Notice, Watcher},
 };
-use crate::{Caller, catalog::Catalog, operations};
+use crate::{Caller, Config, allocation::Ledger, catalog::Catalog, operations};
 
 pub const MAX_BODY_BYTES: usize = 3 << 20;
 
 pub struct Pipeline {
+    pub config: Config,
     pub store: Store,
     pub catalog: Catalog,
+    pub keys: Keys,
+    pub ledger: Ledger,
+    /// The server as a user.
+    itself: Caller,
 }
 
 pub enum Outcome {
@@ -51,8 +60,14 @@ pub struct Answer {
 }
 
 impl Pipeline {
-    pub fn new(store: Store) -> Self {
-        Self { catalog: Catalog::new(&store), store }
+    pub fn new(config: Config, store: Store, keys: Keys, itself: Caller) -> Result<Self, ApiError> {
+        let catalog = Catalog::new(&store);
+        Ok(Self { ledger: Ledger::new(&catalog.list("")?), config, store, catalog, keys, itself })
+    }
+
+    /// Carries out a request of the server's own, which may be a step of another request.
+    pub fn act(&self, target: Target, action: Action) -> BoxFuture<'_, Result<Outcome, ApiError>> {
+        Box::pin(async { self.answer(&self.itself, Request { target, action }).await.outcome })
     }
 
     pub async fn handle(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Answer {
@@ -85,6 +100,10 @@ impl Pipeline {
 
         // The writes are boxed because they are large, and would make every read as large.
         match action {
+            Action::Get if let Some(objects) = operations::computed(&call) => call.pick(objects).map(Outcome::Object),
+            Action::List(options) if let Some(objects) = operations::computed(&call) => {
+                call.select(objects, &options).map(Outcome::Page)
+            }
             Action::Get => call.get().map(Outcome::Object),
             Action::List(options) => call.list(&options).await.map(Outcome::Page),
             Action::Watch(options) => call.watch(&options).await.map(Outcome::Watch),
@@ -102,7 +121,7 @@ impl Pipeline {
             }
             Action::Patch(style, body, options) => {
                 let call = Call { options: &options, ..call };
-                Box::pin(call.update(&call.parse_patch(style, &body)?)).await
+                Box::pin(call.update_by_patch(call.parse_patch(style, &body)?)).await
             }
             Action::Delete(options) => Box::pin(call.delete(&options)).await,
             Action::DeleteCollection(options, selection) => {
@@ -110,6 +129,11 @@ impl Pipeline {
             }
         }
     }
+}
+
+/// Other managers know the server's own fields by upstream's name for it.
+pub fn own_options() -> WriteOptions {
+    WriteOptions { field_manager: "kube-apiserver".into(), ..WriteOptions::default() }
 }
 
 /// Whether the target has the parts that the action needs.

@@ -13,8 +13,8 @@ use super::{
 };
 
 pub struct Patch {
-    style: PatchType,
-    body: Value,
+    pub(super) style: PatchType,
+    pub(super) body: Value,
 }
 
 impl Patch {

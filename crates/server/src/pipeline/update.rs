@@ -8,7 +8,7 @@ use coracle_merge::{same_ownership, scale};
 use serde_json::Value;
 
 use super::{Call, Outcome, call::Commit, options, patch::Patch};
-use crate::admission::Change;
+use crate::{admission::Change, allocation::Reservation};
 
 const REPLICAS: &str = "spec.replicas";
 const MODIFIED: &str = "the object has been modified; please apply your changes to the latest version and try again";
@@ -22,7 +22,7 @@ pub enum Edit<'a> {
     Direct(&'a (dyn Fn(&mut dyn AnyKind) -> Result<(), ApiError> + Sync)),
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
     pub async fn update(&self, edit: &Edit<'_>) -> Result<Outcome, ApiError> {
         if let Edit::Replace(object) = edit {
             self.check_name(&**object)?;
@@ -57,24 +57,24 @@ impl Call<'_> {
         }
         self.check_name(&*object)?;
         object.metadata_mut().resource_version.clear();
-        self.admit_new(&mut *object)?;
+        self.admit_new(&mut *object).await?;
         self.insert(object).await
     }
 
     async fn try_update(&self, stored: Object, edit: &Edit<'_>) -> Result<Option<Object>, ApiError> {
         let mut old = self.served().load(&stored)?;
-        let mut new = match edit {
+        let (mut new, reserved) = match edit {
             Edit::Direct(change) => {
                 let mut new = old.boxed_clone();
                 change(&mut *new)?;
-                new
+                (new, self.reserve_nothing())
             }
-            _ if self.is_scale() => self.rescaled(&mut *old, edit)?,
+            _ if self.is_scale() => (self.rescaled(&mut *old, edit)?, self.reserve_nothing()),
             _ => {
                 let mut new = self.proposed(&mut *old, edit)?;
-                self.make_valid(&mut *new, &*old)?;
+                let reserved = self.make_valid(&mut *new, &*old)?;
                 self.approve(Change::Update(&*old), &*new)?;
-                new
+                (new, reserved)
             }
         };
         let bytes = self.served().encode(&mut *new)?;
@@ -88,7 +88,7 @@ impl Call<'_> {
             Commit::Update(stored.revision())
         };
         drop((old, new));
-        self.commit(commit, bytes).await?.map(|stored| self.present(stored)).transpose()
+        self.commit(commit, bytes, reserved).await?.map(|stored| self.present(stored)).transpose()
     }
 
     /// What the client wants in place of `old`, with its owners, as admission has changed it.
@@ -112,7 +112,7 @@ impl Call<'_> {
         Ok(new)
     }
 
-    fn make_valid(&self, new: &mut dyn AnyKind, old: &dyn AnyKind) -> Result<(), ApiError> {
+    fn make_valid(&self, new: &mut dyn AnyKind, old: &dyn AnyKind) -> Result<Reservation<'a>, ApiError> {
         let (strategy, version) = (&self.served().strategy, &old.metadata().resource_version);
         match options::revision(&new.metadata().resource_version)? {
             Some(sent) if Ok(sent) != version.parse() => {
@@ -129,9 +129,10 @@ impl Call<'_> {
         new.metadata_mut().resource_version.clone_from(version);
         new.metadata_mut().self_link.clear();
         strategy.prepare_update(new, old, self.part(), self.context());
+        let reserved = self.reserve(new, Some(old))?;
         self.warnings.extend(strategy.validate_update(new, old, self.part())?);
         strategy.canonicalize(new);
-        Ok(())
+        Ok(reserved)
     }
 
     /// Edits the object's Scale, which is what admission sees, and carries the result over.

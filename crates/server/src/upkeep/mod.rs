@@ -1,11 +1,101 @@
 //! The objects that the server makes and looks after by itself.
 
-mod namespaces;
+mod api_services;
+mod events;
+mod fixtures;
+mod kubernetes_service;
+mod system;
 
-use coracle_api::ApiError;
-use coracle_client::Client;
+use std::{net::SocketAddr, sync::Arc};
 
-/// Makes what must exist before the first request is answered.
-pub async fn bootstrap(client: &Client) -> Result<(), ApiError> {
-    namespaces::ensure(client).await
+use coracle_api::{ApiError, Kind, Time, networking::IPAddress};
+use coracle_store::{Delivery, EventKind, Filter, Start};
+use futures_util::future::{join_all, try_join_all};
+
+use self::fixtures::Fixtures;
+use crate::{allocation, pipeline::Pipeline};
+
+pub struct Upkeep {
+    pipeline: Arc<Pipeline>,
+    /// These depend on nothing, so they are written together and share a commit.
+    foundation: [Fixtures; 4],
+    service: Fixtures,
+    endpoints: [Fixtures; 2],
+}
+
+impl Upkeep {
+    /// Makes what must exist before the first request is answered, and clears away what a crash has left.
+    pub async fn bootstrap(pipeline: Arc<Pipeline>) -> Result<Self, ApiError> {
+        let (address, range) = (pipeline.config.address, pipeline.config.service_range);
+        let foundation =
+            [system::namespaces(), system::service_range(range), system::priority_classes(), api_services::local()];
+        let service = kubernetes_service::service(pipeline.config.service_address(), address.port());
+        let endpoints = kubernetes_service::endpoints(allocation::family(address.ip()), reachable(address));
+        let upkeep = Self { pipeline, foundation, service, endpoints };
+
+        let pipeline = &*upkeep.pipeline;
+        tokio::try_join!(ensure_all(&upkeep.foundation, pipeline), allocation::repair(pipeline))?;
+        // What users have done to these must not keep the server from starting, since only it lets them undo that.
+        let (service, ()) = tokio::join!(upkeep.service.ensure(pipeline), upkeep.withdraw());
+        report(service);
+        Ok(upkeep)
+    }
+
+    /// Tells the cluster where this server is. Call it once connections are taken.
+    pub async fn publish(&self) {
+        report(ensure_all(&self.endpoints, &self.pipeline).await);
+    }
+
+    pub async fn withdraw(&self) {
+        let empty = kubernetes_service::endpoints(allocation::family(self.pipeline.config.address.ip()), None);
+        report(ensure_all(&empty, &self.pipeline).await);
+    }
+
+    /// Runs until the store closes.
+    pub async fn run(&self) {
+        let pipeline = &*self.pipeline;
+        let keepers = join_all(self.all().map(|fixtures| fixtures.keep(pipeline)));
+        tokio::join!(keepers, restore_addresses(pipeline), events::expire(pipeline, Time::now));
+    }
+
+    /// The name of each readiness check, and whether its objects exist.
+    pub fn checks(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        self.all().map(|fixtures| (fixtures.name, fixtures.exist(&self.pipeline)))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Fixtures> {
+        self.foundation.iter().chain([&self.service]).chain(&self.endpoints)
+    }
+}
+
+async fn ensure_all(all: &[Fixtures], pipeline: &Pipeline) -> Result<(), ApiError> {
+    try_join_all(all.iter().map(|fixtures| fixtures.ensure(pipeline))).await.map(drop)
+}
+
+fn report(outcome: Result<(), ApiError>) {
+    if let Err(error) = outcome {
+        tracing::warn!("cannot look after the cluster's own objects: {error}");
+    }
+}
+
+/// To a pod, loopback is the pod itself.
+fn reachable(address: SocketAddr) -> Option<SocketAddr> {
+    if address.ip().is_loopback() {
+        tracing::warn!("this machine has no network address, so the kubernetes Service gets no endpoint");
+        return None;
+    }
+    Some(address)
+}
+
+async fn restore_addresses(pipeline: &Pipeline) {
+    let records = &pipeline.catalog.of(IPAddress::RESOURCE).collection;
+    while pipeline.store.is_open()
+        && let Ok(mut watch) = records.watch(Start::Now, Filter::all())
+    {
+        while let Ok(Delivery::Events(events)) = watch.next().await {
+            for event in events.iter().filter(|event| event.kind == EventKind::Deleted) {
+                report(allocation::restore(pipeline, &event.object).await);
+            }
+        }
+    }
 }

@@ -11,3 +11,10 @@
   expect-headers: {etag: '*"*'}
 - {send: GET /openapi/v3/apis/apps/v1, expect: {components: {schemas: {io.k8s.api.apps.v1.Deployment: {type: object}}}}}
 - {send: GET /openapi/v3/apis/none/v1, code: 404}
+- {send: GET /readyz?verbose, expect: "*[+]kubernetes-service ok*"}
+- {send: GET /apis/apiregistration.k8s.io/v1/apiservices/v1.apps, expect: {status: {conditions: [{reason: Local}]}}}
+- rule: A part that was left out is not healthy
+  send: GET /api/v1/componentstatuses?fieldSelector=metadata.name!=scheduler
+  expect: {items: [{conditions: [{status: "False"}]}, {metadata: {name: etcd-0}, conditions: [{status: "True"}]}]}
+- {send: GET /api/v1/componentstatuses/scheduler, expect: {conditions: [{type: Healthy}]}}
+- {send: GET /api/v1/componentstatuses/none, code: 404}

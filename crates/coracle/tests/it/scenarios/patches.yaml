@@ -60,3 +60,16 @@
   body: {metadata: {managedFields: [{}]}}
   expect: {metadata: {managedFields: null}}
 - {send: PATCH /apis/apps/v1/namespaces/default/deployments/none, body: {}, code: 404}
+
+- rule: A number that is too large is refused by the rule of its field
+  send: PATCH /apis/apps/v1/namespaces/default/deployments/web
+  headers: {content-type: application/strategic-merge-patch+json}
+  body: {spec: {replicas: 2147483648}}
+  code: 422
+  expect: {message: "*2147483648*", details: {causes: [{field: spec.replicas}]}}
+- rule: It is refused in a field without a rule too, and nothing is stored
+  send: PATCH ~/events/many?fieldManager=first
+  headers: *apply
+  body: {apiVersion: v1, kind: Event, metadata: {name: many}, count: 4294967297}
+  code: 400
+- {send: GET ~/events/many, code: 404}

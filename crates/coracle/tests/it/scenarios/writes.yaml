@@ -55,3 +55,8 @@
 - {send: POST ~/configmaps, body: '{"metadata": ', code: 400}
 - {send: GET ~/configmaps/a, headers: {accept: text/xml}, code: 406}
 - {send: GET ~/configmaps/a, headers: {accept: application/yaml}, expect: "*kind: ConfigMap*"}
+
+- rule: A client does not come to own the deletion time that a create discards
+  send: POST ~/configmaps
+  body: {metadata: {name: doomed, deletionTimestamp: "2025-01-01T00:00:00Z"}}
+  expect: {metadata: {deletionTimestamp: null, managedFields: null}}

@@ -1,0 +1,60 @@
+//! The Secrets that a pod names, which its service account may restrict.
+
+use coracle_api::core::{EnvFromSource, EnvVar, PodSpec, ServiceAccount, VolumeSource};
+
+pub fn any(spec: &PodSpec) -> bool {
+    !spec.image_pull_secrets.is_empty()
+        || spec.volumes.iter().any(|volume| needs_secret(&volume.volume_source))
+        || of_containers(spec).chain(of_ephemeral_containers(spec)).next().is_some()
+}
+
+/// Refuses a Secret that the account does not list.
+pub fn check_listed(spec: &PodSpec, account: &ServiceAccount) -> Result<(), String> {
+    let mounted = spec.volumes.iter().filter_map(|volume| Some(&volume.volume_source.secret.as_ref()?.secret_name));
+    check_among_secrets(mounted.chain(of_containers(spec)), account)?;
+    let unlisted = spec.image_pull_secrets.iter().find(|secret| !account.image_pull_secrets.contains(secret));
+    unlisted.map_or(Ok(()), |secret| Err(refusal("imagePullSecret", &secret.name, account)))
+}
+
+pub fn check_ephemeral_listed(spec: &PodSpec, account: &ServiceAccount) -> Result<(), String> {
+    check_among_secrets(of_ephemeral_containers(spec), account)
+}
+
+fn check_among_secrets<'a>(
+    mut names: impl Iterator<Item = &'a String>,
+    account: &ServiceAccount,
+) -> Result<(), String> {
+    let unlisted = names.find(|name| !account.secrets.iter().any(|listed| listed.name == **name));
+    unlisted.map_or(Ok(()), |name| Err(refusal("secret", name, account)))
+}
+
+fn refusal(what: &str, name: &str, account: &ServiceAccount) -> String {
+    let account = &account.metadata.name;
+    format!("{what} {name:?} is not allowed because service account {account} does not reference that {what}")
+}
+
+fn of_containers(spec: &PodSpec) -> impl Iterator<Item = &String> {
+    spec.init_containers.iter().chain(&spec.containers).flat_map(|it| of_environment(&it.env, &it.env_from))
+}
+
+fn of_ephemeral_containers(spec: &PodSpec) -> impl Iterator<Item = &String> {
+    let containers = spec.ephemeral_containers.iter().map(|container| &container.ephemeral_container_common);
+    containers.flat_map(|it| of_environment(&it.env, &it.env_from))
+}
+
+fn of_environment<'a>(variables: &'a [EnvVar], sources: &'a [EnvFromSource]) -> impl Iterator<Item = &'a String> {
+    let keys = variables.iter().filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
+    let wholes = sources.iter().filter_map(|source| source.secret_ref.as_ref());
+    keys.map(|key| &key.local_object_reference.name).chain(wholes.map(|whole| &whole.local_object_reference.name))
+}
+
+fn needs_secret(volume: &VolumeSource) -> bool {
+    macro_rules! any_has_secret_ref {
+        ($($driver:ident),*) => { $(volume.$driver.as_ref().is_some_and(|it| it.secret_ref.is_some()))||* };
+    }
+    volume.secret.is_some()
+        || volume.azure_file.is_some()
+        || volume.csi.as_ref().is_some_and(|csi| csi.node_publish_secret_ref.is_some())
+        || volume.projected.iter().flat_map(|projected| &projected.sources).any(|source| source.secret.is_some())
+        || any_has_secret_ref!(cephfs, cinder, flex_volume, iscsi, rbd, scale_io, storageos)
+}
