@@ -2,5 +2,8 @@
 
 mod cluster;
 mod command_line;
+mod controllers;
 mod independent_client;
+mod node;
+mod pods;
 mod scenarios;
