@@ -4,6 +4,7 @@
 //! is stored, watched and cached. A generated struct such as [`core::Pod`] is decoded from that to
 //! change or inspect it. Structs have Go's zero values, with `Option` only for pointers and times.
 
+pub mod custom;
 mod error;
 pub mod json;
 mod message;
@@ -34,6 +35,7 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/structs.rs"));
 }
 
+pub use custom::Custom;
 pub use error::{ApiError, DecodeError};
 pub use generated::*;
 pub use message::{AnyKind, Described, Kind, Message};

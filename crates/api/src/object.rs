@@ -68,8 +68,13 @@ impl Object {
         Self(bytes.into())
     }
 
+    /// Takes canonical bytes that have no resource version.
+    pub fn unversioned(canonical: &[u8]) -> Self {
+        Self([&[0; REVISION_BYTES], canonical].concat().into())
+    }
+
     /// Takes a message from another program, whose bytes need not be canonical.
-    pub fn from_foreign(r#type: &MessageType, message: &[u8]) -> Result<Self, DecodeError> {
+    pub fn from_foreign(r#type: &'static MessageType, message: &[u8]) -> Result<Self, DecodeError> {
         let mut kind = blank(r#type)?;
         protobuf::decode_into(&mut *kind, message)?;
         Ok(Self::new(&*kind))
@@ -126,14 +131,14 @@ impl Object {
         Ok(kind)
     }
 
-    pub fn decode_as(&self, r#type: &MessageType) -> Result<Box<dyn AnyKind>, DecodeError> {
+    pub fn decode_as(&self, r#type: &'static MessageType) -> Result<Box<dyn AnyKind>, DecodeError> {
         let mut kind = blank(r#type)?;
         protobuf::decode_canonical_into(&mut *kind, self.bytes())?;
         Ok(kind)
     }
 }
 
-fn blank(r#type: &MessageType) -> Result<Box<dyn AnyKind>, DecodeError> {
+fn blank(r#type: &'static MessageType) -> Result<Box<dyn AnyKind>, DecodeError> {
     r#type.blank().ok_or_else(|| DecodeError::new(format!("{} is not a kind of object", r#type.kind)))
 }
 

@@ -149,6 +149,7 @@ impl Decoder {
             (Place::Quantity(place), Value::Bytes(bytes)) => {
                 *place = first_fields::<1>(bytes)?[0].map_or("0", Value::text).parse()?
             }
+            (Place::Content(place), Value::Bytes(bytes)) => *place = serde_json::from_slice(bytes)?,
             (Place::Raw(place), Value::Bytes(bytes)) => {
                 *place = RawJson(first_fields::<1>(bytes)?[0].map_or(&[][..], Value::bytes).to_vec());
                 if self.check_json {

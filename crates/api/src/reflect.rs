@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Duration, IntOrString, Message, MicroTime, Quantity, RawJson, Time, wire};
+use crate::{Duration, IntOrString, Message, MicroTime, Quantity, RawJson, Time, custom::Content, wire};
 
 /// A field of a struct.
 pub enum Slot<'a> {
@@ -49,6 +49,7 @@ pub enum Place<'a> {
     IntOrString(&'a mut IntOrString),
     Raw(&'a mut RawJson),
     Message(&'a mut dyn Message),
+    Content(&'a mut Content),
 }
 
 /// One value of a field.
@@ -203,6 +204,7 @@ scalar_elements! {
     Quantity(Quantity) => |amount, number, out| wire::put_nested(number, out, |out| amount.to_string().put(1, out));
     IntOrString(IntOrString) => |either, number, out| wire::put_nested(number, out, |out| either.write_fields(out));
     Raw(RawJson) => |json, number, out| wire::put_nested(number, out, |out| json.0.put_unless_zero(1, out));
+    Content(Content) => |tree, number, out| wire::put_nested(number, out, |out| _ = serde_json::to_writer(out, tree));
 }
 
 pub(crate) fn put_message(message: &dyn Message, number: u32, out: &mut Vec<u8>) -> usize {

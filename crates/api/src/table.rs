@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::AnyKind;
+use crate::{AnyKind, Custom, custom};
 
 include!(concat!(env!("OUT_DIR"), "/statics.rs"));
 
@@ -192,8 +192,13 @@ impl MessageType {
     }
 
     /// A struct of this type with zero values, if it is a kind with object metadata.
-    pub fn blank(&self) -> Option<Box<dyn AnyKind>> {
-        crate::generated::blank(self.name)
+    pub fn blank(&'static self) -> Option<Box<dyn AnyKind>> {
+        if self.is_custom() { Some(Box::new(Custom::blank(self))) } else { crate::generated::blank(self.name) }
+    }
+
+    /// Whether this is the kind, or the list, of a custom resource.
+    pub fn is_custom(&self) -> bool {
+        std::ptr::eq(self.fields, &custom::FIELDS[..])
     }
 }
 

@@ -1,5 +1,7 @@
 //! JSON to a struct, by the rules of Go's decoder, noting what a strict reader would refuse.
 
+mod tree;
+
 use std::{borrow::Cow, fmt};
 
 use base64::{
@@ -15,6 +17,7 @@ use serde_json::{Value, value::RawValue};
 use super::MAX_DEPTH;
 use crate::{
     DecodeError, IntOrString, Message,
+    custom::{CONTENT, Content},
     reflect::{Place, Slot},
     table::Form,
 };
@@ -207,7 +210,7 @@ impl<'de> Visitor<'de> for Reader<'_, Place<'_>> {
             Place::Double(_) => "a number",
             Place::Quantity(_) => "a quantity",
             Place::IntOrString(_) => "a 32-bit integer or a string",
-            Place::Raw(_) | Place::Message(_) => "an object",
+            Place::Raw(_) | Place::Message(_) | Place::Content(_) => "an object",
         };
         write!(f, "{wanted} for {}", self.path)
     }
@@ -345,12 +348,20 @@ fn read_members<'de, A: MapAccess<'de>>(
                 (0, _) => findings.api_version = text,
                 _ => {}
             }
+        } else if let Some(content) = content_of(message) {
+            tree::read_member(content, &mut entries, &key, &path, findings)?;
         } else {
             findings.complain("unknown", &path);
             entries.next_value::<IgnoredAny>()?;
         }
     }
     Ok(())
+}
+
+fn content_of(message: &mut dyn Message) -> Option<&mut Content> {
+    let is_custom = message.message_type().is_custom();
+    let Slot::Plain(plain) = message.slot(CONTENT).filter(|_| is_custom)? else { return None };
+    if let Place::Content(content) = plain.get() { Some(content) } else { None }
 }
 
 /// Finds the field with this key, through inline messages. `position` ends as a number that only it has.

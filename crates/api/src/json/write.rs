@@ -35,7 +35,7 @@ pub fn write_fields(r#type: &MessageType, canonical: &[u8], wanted: &dyn Fn(&Fie
 pub fn write_item(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
     match r#type.form {
         Some(form) => special(r#type, form, canonical, out),
-        None if r#type.kind == "PartialObjectMetadata" => write_object(r#type, canonical, out),
+        None if r#type.kind == "PartialObjectMetadata" || r#type.is_custom() => write_object(r#type, canonical, out),
         None => {
             out.push(b'{');
             members(r#type, canonical, |_| true, out);
@@ -77,6 +77,8 @@ fn members(r#type: &MessageType, canonical: &[u8], wanted: impl Fn(&Field) -> bo
             while cursor.take(field).is_some() {}
         } else if let Some(inner) = field.inlined() {
             inline_members(inner, cursor.take(field).map_or(&[], Value::bytes), out);
+        } else if field.inline {
+            content(cursor.take(field).map_or(&[], Value::bytes), out);
         } else {
             plain_key(field.name, out);
             member(field, &mut cursor, out);
@@ -86,6 +88,14 @@ fn members(r#type: &MessageType, canonical: &[u8], wanted: impl Fn(&Field) -> bo
 
 fn inline_members(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
     members(r#type, canonical, |_| true, out);
+}
+
+/// The members of a custom object's content, which is compact JSON already.
+fn content(object: &[u8], out: &mut Vec<u8>) {
+    if let [b'{', members @ .., b'}'] = object {
+        comma(out);
+        out.extend_from_slice(members);
+    }
 }
 
 /// Go never omits a struct that is not behind a pointer.

@@ -33,14 +33,14 @@ impl Tabulator {
         }
     }
 
-    pub fn one(self, r#type: &MessageType, object: &Object, with_columns: bool) -> Result<Vec<u8>, ApiError> {
+    pub fn one(self, r#type: &'static MessageType, object: &Object, with_columns: bool) -> Result<Vec<u8>, ApiError> {
         let resource_version = object.meta().decode()?.resource_version;
         self.table(r#type, &ListMeta { resource_version, ..ListMeta::default() }, slice::from_ref(object), with_columns)
     }
 
     pub fn table(
         self,
-        r#type: &MessageType,
+        r#type: &'static MessageType,
         metadata: &ListMeta,
         objects: &[Object],
         with_columns: bool,
