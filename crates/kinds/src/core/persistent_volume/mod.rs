@@ -141,8 +141,8 @@ fn same_but_for_renames(affinity: &VolumeNodeAffinity, old: &VolumeNodeAffinity)
     let pairs =
         terms.zip(old_terms).flat_map(|(term, old)| term.match_expressions.iter().zip(&mut old.match_expressions));
     for (requirement, old) in pairs {
-        // An empty key is refused for being empty, and upstream adds no second cause.
-        if requirement.key.is_empty() || RENAMED_LABELS.contains(&(&old.key, &requirement.key)) {
+        let successor = RENAMED_LABELS.iter().find(|(beta, _)| *beta == old.key).map_or("", |(_, stable)| stable);
+        if requirement.key == successor {
             old.key.clone_from(&requirement.key);
         }
     }

@@ -72,7 +72,12 @@ impl Strategy for Service {
     }
 
     fn validate_status(&self, _old: &Self, at: &Checker) {
-        at.field("status.loadBalancer.ingress").each(&self.status.load_balancer.ingress, rules::check_ingress);
+        let (ingress, at) = (&self.status.load_balancer.ingress, at.field("status.loadBalancer.ingress"));
+        if self.spec.r#type == LOAD_BALANCER {
+            at.each(ingress, rules::check_ingress);
+        } else {
+            at.absent(ingress, "may only be used when `spec.type` is 'LoadBalancer'");
+        }
     }
 
     fn warn(&self, _old: Option<&Self>, at: &Checker) {

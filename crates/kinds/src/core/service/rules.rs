@@ -151,7 +151,7 @@ pub fn check_ingress(ingress: &LoadBalancerIngress, at: &Checker) {
     let mode = at.field("ipMode");
     if ingress.ip.is_empty() {
         mode.absent(&ingress.ip_mode, "may not be specified when `ip` is not set");
-    } else if mode.present(&ingress.ip_mode) {
+    } else {
         mode.one_of(&ingress.ip_mode, &["Proxy", "VIP"]);
     }
 }

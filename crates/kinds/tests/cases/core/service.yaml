@@ -109,5 +109,10 @@ cases:
   cells: [web, LoadBalancer, 10.96.0.5, "192.0.2.1,lb.example.com", "80:30080/TCP", 60m, app=web]
 - name: a balancer's host name is not an address and has no mode
   update: status
+  stored: *balancer
   set: {status.loadBalancer.ingress: [{hostname: 192.0.2.1, ipMode: VIP}]}
   causes: ["status.loadBalancer.ingress[0].hostname Invalid", "status.loadBalancer.ingress[0].ipMode Forbidden"]
+- name: only a load balancer has addresses in its status
+  update: status
+  set: {status.loadBalancer.ingress: [{ip: 192.0.2.1}]}
+  causes: [status.loadBalancer.ingress Forbidden]
