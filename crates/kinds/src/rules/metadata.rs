@@ -7,7 +7,7 @@ use coracle_api::meta::{ManagedFieldsEntry, ObjectMeta, OwnerReference};
 use super::labels::{check_annotations, check_labels};
 use super::names::{dns_1035_label, dns_label, dns_subdomain, path_segment, qualified_name};
 use super::numbers::non_negative;
-use crate::check::{Checker, Omitted, Verdict, must};
+use crate::check::{Checker, Omitted, Presence, Verdict, must};
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
@@ -132,4 +132,28 @@ pub fn keep_metadata(meta: &mut ObjectMeta, old: &ObjectMeta) {
     meta.annotations.clone_from(&old.annotations);
     meta.finalizers.clone_from(&old.finalizers);
     meta.owner_references.clone_from(&old.owner_references);
+}
+
+/// The metadata of a template for claims, of which only labels and annotations are used.
+pub fn check_template_metadata(meta: &ObjectMeta, at: &Checker) {
+    check_labels(&meta.labels, &at.field("labels"));
+    check_annotations(&meta.annotations, &at.field("annotations"));
+    let others: [(&str, &dyn Presence); 13] = [
+        ("name", &meta.name),
+        ("generateName", &meta.generate_name),
+        ("namespace", &meta.namespace),
+        ("selfLink", &meta.self_link),
+        ("uID", &meta.uid),
+        ("resourceVersion", &meta.resource_version),
+        ("generation", &meta.generation),
+        ("creationTimestamp", &meta.creation_timestamp),
+        ("deletionTimestamp", &meta.deletion_timestamp),
+        ("deletionGracePeriodSeconds", &meta.deletion_grace_period_seconds),
+        ("ownerReferences", &meta.owner_references),
+        ("finalizers", &meta.finalizers),
+        ("managedFields", &meta.managed_fields),
+    ];
+    others
+        .into_iter()
+        .for_each(|(field, value)| at.field(field).absent(value, "only labels and annotations can be set"));
 }

@@ -3,6 +3,7 @@
 //! A rule for one value returns a [`Verdict`](crate::check::Verdict) and is applied with `at.check`, `at.required` or
 //! `at.optional`. A rule for a structure is named `check_*` and takes the checker.
 
+pub mod api_version;
 pub mod conditions;
 pub mod labels;
 pub mod metadata;
@@ -13,3 +14,5 @@ pub mod numbers;
 pub mod paths;
 pub mod resources;
 pub mod routing;
+pub mod webhook;
+pub mod wildcards;

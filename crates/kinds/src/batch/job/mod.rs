@@ -4,10 +4,12 @@ mod indexes;
 pub(super) mod spec;
 mod status;
 
-use coracle_api::Time;
 use coracle_api::batch::{Job, JobSpec};
 use coracle_api::core::PodTemplateSpec;
+use coracle_api::meta::ManagedFieldsEntry;
 use coracle_api::selector::Selector;
+use coracle_api::{Time, json};
+use serde_json::{Value, json};
 
 use self::spec::is_indexed;
 use crate::check::{Checker, Omitted};
@@ -73,8 +75,15 @@ impl Strategy for Job {
         if self.spec.manual_selector == Some(true) {
             return;
         }
+        let inherits = self.metadata.labels.is_empty() && !self.spec.template.metadata.labels.is_empty();
+        if inherits {
+            credit_creator(&mut self.metadata.managed_fields, &self.spec.template.metadata.labels);
+        }
         for (key, value) in generated_labels(self) {
             self.spec.template.metadata.labels.entry(key).or_insert(value);
+        }
+        if inherits {
+            self.metadata.labels.clone_from(&self.spec.template.metadata.labels);
         }
         let selected = &mut self.spec.selector.get_or_insert_default().match_labels;
         selected.entry(UID_LABEL.into()).or_insert_with(|| self.metadata.uid.clone());
@@ -151,6 +160,17 @@ fn generated_labels(job: &Job) -> Labels {
     let labels =
         [(UID_LABEL, uid), ("controller-uid", uid), ("batch.kubernetes.io/job-name", name), ("job-name", name)];
     labels.into_iter().map(|(key, value)| (key.into(), value.clone())).collect()
+}
+
+/// A client that creates an object without applying it owns the defaults, and these labels come too late to be seen as one.
+fn credit_creator(managers: &mut [ManagedFieldsEntry], labels: &Labels) {
+    let [ManagedFieldsEntry { operation, fields_v1: Some(fields), .. }] = managers else { return };
+    let Ok(Value::Object(mut owned)) = json::parse(&fields.0) else { return };
+    if let (Value::Object(metadata), "Update") = (owned.entry("f:metadata").or_insert(json!({})), operation.as_str()) {
+        let keys = labels.keys().map(|key| format!("f:{key}")).chain([".".into()]);
+        metadata.insert("f:labels".into(), keys.map(|key| (key, json!({}))).collect());
+        *fields = (&Value::Object(owned)).into();
+    }
 }
 
 fn check_generated_selector(job: &Job, spec: &Checker) {

@@ -7,10 +7,10 @@ use coracle_api::core::{
 };
 
 use super::projections::{check_downward_files, check_key_files, check_mode, check_projected};
-use crate::check::{Checker, Choice, Presence};
+use crate::check::{Checker, Choice};
 use crate::core::claim_spec::check_claim_spec;
 use crate::core::volume_drivers::{self as drivers, require};
-use crate::rules::labels::{check_annotations, check_labels};
+use crate::rules::metadata::check_template_metadata;
 use crate::rules::names::{dns_label, dns_subdomain};
 use crate::rules::paths::descending;
 
@@ -142,25 +142,5 @@ fn check_csi(source: &CSIVolumeSource, at: &Checker) {
 
 fn check_claim_template(template: &PersistentVolumeClaimTemplate, at: &Checker) {
     check_claim_spec(&template.spec, &at.field("spec"));
-    let (meta, at) = (&template.metadata, at.field("metadata"));
-    check_labels(&meta.labels, &at.field("labels"));
-    check_annotations(&meta.annotations, &at.field("annotations"));
-    let others: [(&str, &dyn Presence); 13] = [
-        ("name", &meta.name),
-        ("generateName", &meta.generate_name),
-        ("namespace", &meta.namespace),
-        ("selfLink", &meta.self_link),
-        ("uID", &meta.uid),
-        ("resourceVersion", &meta.resource_version),
-        ("generation", &meta.generation),
-        ("creationTimestamp", &meta.creation_timestamp),
-        ("deletionTimestamp", &meta.deletion_timestamp),
-        ("deletionGracePeriodSeconds", &meta.deletion_grace_period_seconds),
-        ("ownerReferences", &meta.owner_references),
-        ("finalizers", &meta.finalizers),
-        ("managedFields", &meta.managed_fields),
-    ];
-    others
-        .into_iter()
-        .for_each(|(field, value)| at.field(field).absent(value, "only labels and annotations can be set"));
+    check_template_metadata(&template.metadata, &at.field("metadata"));
 }

@@ -19,6 +19,12 @@ cases:
 - name: an empty selector is filled in like an absent one
   set: {spec.selector: {}}
   expect: {metadata.labels: *generated}
+- name: its creator owns the labels that it takes from the template
+  set: {metadata.managedFields: [{manager: kubectl, operation: Update, fieldsV1: {"f:spec": {}}}]}
+  expect: {"metadata.managedFields[0].fieldsV1": {"f:spec": {}, "f:metadata": {"f:labels": {.: {}, "f:app": {}}}}}
+- name: labels of its own stay as they are
+  set: {metadata.labels.app: shop}
+  expect: {metadata.labels: {app: shop}}
 - name: a work queue has no completions, and a manual selector gets no labels
   set: {spec.parallelism: 3, spec.manualSelector: true, spec.selector.matchLabels.app: shop}
   expect: {spec.completions: null, spec.template.metadata.labels: {app: shop}}
