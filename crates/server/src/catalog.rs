@@ -81,6 +81,11 @@ impl Endpoint<'_> {
         self.subresource.map_or("", |subresource| subresource.name)
     }
 
+    /// Whether its objects can be shown as a Table.
+    pub fn has_table(self) -> bool {
+        self.allows("get") && matches!(self.subresource_name(), "" | "status" | "scale")
+    }
+
     pub fn allows(self, verb: &str) -> bool {
         self.subresource.map_or(self.served.resource.verbs, |subresource| subresource.verbs).contains(&verb)
     }

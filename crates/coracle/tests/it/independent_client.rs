@@ -130,3 +130,15 @@ fn a_document_that_the_client_has_is_not_sent_again() {
         assert_eq!((first.code, second.code), (200, 304));
     });
 }
+
+#[test]
+fn a_refusal_reaches_a_client_whose_body_was_never_needed() {
+    unprivileged(async {
+        let cluster = Cluster::start(SERVER_ONLY);
+        let client = cluster.kube().await;
+        for (path, code) in [("/api", 405), ("/api/v1/none", 404), ("/api/v1/namespaces/a/pods/b/exec", 404)] {
+            let answer = send(&client, Request::post(path).body(vec![b' '; 16 << 20]).unwrap()).await;
+            assert_eq!((answer.code, answer.headers.get("connection")), (code, None), "{path}");
+        }
+    });
+}

@@ -87,9 +87,10 @@ pub fn ranges(headers: &HeaderMap) -> Vec<MediaRange<'_>> {
     ranges
 }
 
-pub fn format(headers: &HeaderMap) -> Result<Format, ApiError> {
+pub fn format(headers: &HeaderMap, has_table: bool) -> Result<Format, ApiError> {
     let offered = [json::MEDIA_TYPE, yaml::MEDIA_TYPE, protobuf::MEDIA_TYPE];
-    ranges(headers).into_iter().find_map(MediaRange::format).ok_or_else(|| not_acceptable(&offered))
+    let mut formats = ranges(headers).into_iter().filter_map(MediaRange::format);
+    formats.find(|format| has_table || format.projection != Projection::Table).ok_or_else(|| not_acceptable(&offered))
 }
 
 pub fn not_acceptable(offered: &[&str]) -> ApiError {
@@ -122,7 +123,11 @@ mod tests {
         ];
         for (accept, expected) in cases {
             let headers = HeaderMap::from_iter([(header::ACCEPT, accept.parse().unwrap())]);
-            assert_eq!(format(&headers).ok().map(|format| (format.encoding, format.projection)), expected, "{accept}");
+            assert_eq!(
+                format(&headers, true).ok().map(|format| (format.encoding, format.projection)),
+                expected,
+                "{accept}"
+            );
         }
     }
 }

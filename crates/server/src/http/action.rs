@@ -11,8 +11,8 @@ use coracle_api::{
     yaml,
 };
 use http::{Method, header, request::Parts};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::{Body as _, Incoming};
 use tokio::time::timeout;
 
 use super::{
@@ -24,16 +24,22 @@ use crate::pipeline::{MAX_BODY_BYTES, decode};
 
 /// How much of a refused body is read and dropped, so that a client which sends it all first sees the answer.
 const MAX_DRAINED_BYTES: usize = 64 << 20;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn read(request: &Parts, path: &ResourcePath, query: &Query<'_>, body: Incoming) -> Result<Action, ApiError> {
+pub async fn read(
+    request: &Parts,
+    path: &ResourcePath,
+    query: &Query<'_>,
+    body: &mut Incoming,
+) -> Result<Action, ApiError> {
     let has_name = !path.target.name.is_empty();
     if request.method == Method::GET || request.method == Method::HEAD {
-        return Ok(match query.list_options()? {
-            options if path.is_watch || (options.watch && !has_name) => Action::Watch(options),
-            _ if has_name => Action::Get,
-            options => Action::List(options),
-        });
+        if has_name && !path.is_watch {
+            return Ok(Action::Get);
+        }
+        let options = query.list_options()?;
+        return Ok(if path.is_watch || options.watch { Action::Watch(options) } else { Action::List(options) });
     }
     let bytes = read_body(body).await?;
     let media_type = MediaRange(header_text(&request.headers, header::CONTENT_TYPE)).media_type();
@@ -51,7 +57,11 @@ pub async fn read(request: &Parts, path: &ResourcePath, query: &Query<'_>, body:
             if bytes.is_empty() {
                 options = query.delete_options()?;
             } else {
-                decode::fill(&mut options, &encoded(media_type, bytes)?).map_err(ApiError::bad_request)?;
+                let kind =
+                    decode::fill(&mut options, &encoded(media_type, bytes)?).map_err(ApiError::bad_request)?.kind;
+                if !["", "DeleteOptions"].contains(&&*kind) {
+                    return Err(ApiError::bad_request(format!("the body of a delete is a {kind}, not DeleteOptions")));
+                }
                 // A dry run that the query asks for must never delete.
                 options.dry_run.extend(query.all("dryRun").map(str::to_owned));
             }
@@ -61,26 +71,27 @@ pub async fn read(request: &Parts, path: &ResourcePath, query: &Query<'_>, body:
     })
 }
 
-async fn read_body(mut body: Incoming) -> Result<Bytes, ApiError> {
-    let reading = async {
-        let (mut kept, mut size) = (Vec::new(), 0);
-        while size <= MAX_DRAINED_BYTES
-            && let Some(frame) = body.frame().await
-        {
-            let data = frame.map_err(ApiError::bad_request)?.into_data().unwrap_or_default();
-            size += data.len();
-            if size <= MAX_BODY_BYTES {
-                kept.extend_from_slice(&data);
-            }
-        }
-        if size <= MAX_BODY_BYTES {
-            Ok(kept.into())
-        } else {
-            Err(ApiError::too_large(format!("limit is {MAX_BODY_BYTES}")))
-        }
-    };
+async fn read_body(body: &mut Incoming) -> Result<Bytes, ApiError> {
     let late = |_| ApiError::new(504, "Timeout", format!("the body did not arrive within {BODY_TIMEOUT:?}"));
+    let reading = async {
+        let mut kept = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(ApiError::bad_request)?.into_data().unwrap_or_default();
+            if kept.len() + data.len() > MAX_BODY_BYTES {
+                return Err(ApiError::too_large(format!("limit is {MAX_BODY_BYTES}")));
+            }
+            kept.extend_from_slice(&data);
+        }
+        Ok(kept.into())
+    };
     timeout(BODY_TIMEOUT, reading).await.map_err(late)?
+}
+
+pub async fn drain(body: Incoming) {
+    let mut body = Limited::new(body, MAX_DRAINED_BYTES);
+    if !body.is_end_stream() {
+        _ = timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    }
 }
 
 fn encoded(media_type: &str, bytes: Bytes) -> Result<Body, ApiError> {

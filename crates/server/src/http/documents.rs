@@ -52,9 +52,15 @@ impl Documents {
     }
 
     pub async fn get(&self, request: &Parts, query: &Query<'_>) -> Result<Response, ApiError> {
-        if request.method != Method::GET && request.method != Method::HEAD {
-            return Err(unsupported_method());
+        let response = self.find(request, query).await?;
+        if request.method == Method::GET || request.method == Method::HEAD {
+            Ok(response)
+        } else {
+            Err(unsupported_method())
         }
+    }
+
+    async fn find(&self, request: &Parts, query: &Query<'_>) -> Result<Response, ApiError> {
         let ranges = accept::ranges(&request.headers);
         let wants_aggregated = ranges.iter().any(|range| is_aggregated_discovery(*range));
         let path = request.uri.path().trim_matches('/');
@@ -69,7 +75,7 @@ impl Documents {
             (_, Some(group_version)) => Document::OpenApiV3(group_version.into()),
             _ => {
                 return self
-                    .plain_discovery(path, Renderer::negotiate(request, query)?)
+                    .plain_discovery(path, Renderer::negotiate(request, query, false)?)
                     .ok_or_else(ApiError::no_such_path);
             }
         };

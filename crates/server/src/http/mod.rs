@@ -18,6 +18,7 @@ mod watch;
 use std::sync::Arc;
 
 use coracle_api::ApiError;
+use http::request::Parts;
 use hyper::body::Incoming;
 use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
@@ -46,11 +47,19 @@ impl Gateway {
 
     /// `caller` is the holder of the connection's certificate, if it has one.
     async fn answer(&self, caller: Option<Arc<Caller>>, request: http::Request<Incoming>) -> Response {
-        self.route(caller, request).await.unwrap_or_else(|error| Renderer::default().error(&error))
+        let (request, mut body) = request.into_parts();
+        let response = self.route(caller, request, &mut body).await;
+        // A client that is still sending may not see the answer, and unread bytes would cost it the connection.
+        action::drain(body).await;
+        response.unwrap_or_else(|error| Renderer::default().error(&error))
     }
 
-    async fn route(&self, caller: Option<Arc<Caller>>, request: http::Request<Incoming>) -> Result<Response, ApiError> {
-        let (request, body) = request.into_parts();
+    async fn route(
+        &self,
+        caller: Option<Arc<Caller>>,
+        request: Parts,
+        body: &mut Incoming,
+    ) -> Result<Response, ApiError> {
         let (path, query) = (request.uri.path(), Query::parse(request.uri.query()));
         if let Some(public) = self.health(path, &query).or_else(|| documents::version(path)) {
             return Ok(public);

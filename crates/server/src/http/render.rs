@@ -31,14 +31,16 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    pub fn negotiate(request: &Parts, query: &Query) -> Result<Self, ApiError> {
+    pub fn negotiate(request: &Parts, query: &Query, has_table: bool) -> Result<Self, ApiError> {
         let is_read_by_a_person = || {
             let agent = header_text(&request.headers, header::USER_AGENT);
             ["curl", "Wget", "Mozilla"].iter().any(|tool| agent.starts_with(tool))
         };
+        let format = accept::format(&request.headers, has_table)?;
+        let include_object = if format.projection == Projection::Table { query.text("includeObject") } else { "" };
         Ok(Self {
-            format: accept::format(&request.headers)?,
-            tabulator: Tabulator::new(query.text("includeObject"))?,
+            format,
+            tabulator: Tabulator::new(include_object)?,
             is_pretty: query.optional_flag("pretty").unwrap_or_else(is_read_by_a_person),
             may_gzip: accept::takes_gzip(&request.headers),
         })

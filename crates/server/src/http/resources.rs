@@ -38,14 +38,12 @@ impl Gateway {
         request: &Parts,
         path: ResourcePath,
         query: &Query<'_>,
-        body: Incoming,
+        body: &mut Incoming,
     ) -> Result<Response, ApiError> {
-        // The body comes first, since a client that is still sending it may not see a refusal.
-        let action = action::read(request, &path, query, body).await;
-        let renderer = Renderer::negotiate(request, query)?;
+        let endpoint = self.pipeline.catalog.resolve(&path.target)?;
+        let renderer = Renderer::negotiate(request, query, endpoint.has_table())?;
         let exchange = async {
-            let endpoint = self.pipeline.catalog.resolve(&path.target)?;
-            let mut action = action?;
+            let mut action = action::read(request, &path, query, body).await?;
             match &mut action {
                 _ if path.has_tail => return Err(ApiError::no_such_path()),
                 Action::Get => _ = self.pipeline.reach(query.text("resourceVersion")).await?,

@@ -1,7 +1,7 @@
 //! Deletes a pod if its disruption budget can spare it.
 
 use coracle_api::{
-    AnyKind, ApiError, Described, Kind, Time,
+    AnyKind, ApiError, Kind, Time,
     core::{Pod, PodCondition},
     meta::{Condition, DeleteOptions},
     policy::{Eviction, PodDisruptionBudget},
@@ -38,8 +38,7 @@ pub async fn evict(call: Call<'_>, body: Box<dyn AnyKind>) -> Result<Outcome, Ap
             at.invalid(true, "can not be set for pod eviction");
         }
     })?;
-    options::check_delete(&wanted)?;
-    let dry_run = options::is_dry_run(DeleteOptions::TYPE, wanted.dry_run.iter().map(String::as_str))?;
+    let dry_run = options::check_delete(&wanted)?;
     let options = WriteOptions { dry_run: dry_run || call.options.dry_run, ..WriteOptions::default() };
     let call = Call { options: &options, ..call }.redirect(Pod::RESOURCE, call.namespace, call.name, "");
     loop {
@@ -77,11 +76,13 @@ async fn ask_budget(call: &Call<'_>, pod: &Pod) -> Result<Option<Leave>, ApiErro
         return Ok(Some(Leave::WhileUnchanged));
     }
     spend(&mut budget, call.name, Time::now())?;
-    let target = Target::new(PodDisruptionBudget::RESOURCE, call.namespace, &budget.metadata.name);
+    let (name, version) = (budget.metadata.name.clone(), budget.metadata.resource_version.parse().ok());
+    let current = || call.pipeline.catalog.stored::<PodDisruptionBudget>(call.namespace, &name).map(|it| it.revision());
+    let target = Target::new(PodDisruptionBudget::RESOURCE, call.namespace, &name);
     let options = WriteOptions { dry_run: call.options.dry_run, ..own_options() };
     match call.pipeline.act(target.subresource("status"), Action::Update(Body::Typed(Box::new(budget)), options)).await
     {
-        Err(error) if error.is_conflict() || error.is_not_found() => Ok(None),
+        Err(_) if current() != version => Ok(None),
         outcome => outcome.map(|_| Some(Leave::Unconditional)),
     }
 }
@@ -143,7 +144,7 @@ async fn remove(call: &Call<'_>, pod: &Pod, leave: Leave, mut options: DeleteOpt
     {
         *version = marked.revision().to_string();
     }
-    call.delete(&options).await.map(drop)
+    call.delete_admitted(&options).await.map(drop)
 }
 
 fn mark_as_target(pod: &mut Pod) {

@@ -50,6 +50,7 @@ fn answer<K: AnyKind>(
     fill: fn(&Call, &mut K) -> Result<(), ApiError>,
 ) -> BoxFuture<'static, Result<Outcome, ApiError>> {
     let filled = typed::<K>(body).and_then(|mut question| {
+        call.track_create(&mut *question)?;
         fill(call, &mut question)?;
         Ok(Outcome::Created(Object::new(&*question)))
     });

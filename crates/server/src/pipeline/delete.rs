@@ -1,7 +1,7 @@
 //! Deletion, which finalizers and grace periods can draw out.
 
 use coracle_api::{
-    AnyKind, ApiError, Described, Time,
+    AnyKind, ApiError, Time,
     meta::{DeleteOptions, ListOptions, ObjectMeta},
     request::{Page, WriteOptions},
 };
@@ -21,10 +21,25 @@ enum Fate {
     Keep,
 }
 
+/// Whether admission still has to be asked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Consent {
+    Needed,
+    Given,
+}
+
 impl Call<'_> {
     pub async fn delete(&self, options: &DeleteOptions) -> Result<Outcome, ApiError> {
-        options::check_delete(options)?;
-        let dry_run = options::is_dry_run(DeleteOptions::TYPE, options.dry_run.iter().map(String::as_str))?;
+        self.remove(options, Consent::Needed).await
+    }
+
+    /// The last step of a request that admission has already seen in another form, such as an eviction.
+    pub async fn delete_admitted(&self, options: &DeleteOptions) -> Result<Outcome, ApiError> {
+        self.remove(options, Consent::Given).await
+    }
+
+    async fn remove(&self, options: &DeleteOptions, consent: Consent) -> Result<Outcome, ApiError> {
+        let dry_run = options::check_delete(options)?;
         let call = Call {
             options: &WriteOptions { dry_run: dry_run || self.options.dry_run, ..WriteOptions::default() },
             ..*self
@@ -33,7 +48,7 @@ impl Call<'_> {
             self.warnings.extend(self.served().strategy.profile.orphan_warning.map(str::to_owned));
         }
         loop {
-            if let Some(outcome) = call.try_delete(options).await? {
+            if let Some(outcome) = call.try_delete(options, consent).await? {
                 return Ok(outcome);
             }
         }
@@ -57,11 +72,13 @@ impl Call<'_> {
         Ok(page)
     }
 
-    async fn try_delete(&self, options: &DeleteOptions) -> Result<Option<Outcome>, ApiError> {
+    async fn try_delete(&self, options: &DeleteOptions, consent: Consent) -> Result<Option<Outcome>, ApiError> {
         let stored = self.stored()?;
         let mut object = self.served().load(&stored)?;
         self.check_preconditions(options, object.metadata())?;
-        self.approve(Change::Delete, &*object)?;
+        if consent == Consent::Needed {
+            self.approve(Change::Delete, &*object)?;
+        }
 
         let fate = self.mark(&mut *object, options, Time::now());
         let bytes = self.served().encode(&mut *object)?;

@@ -93,6 +93,12 @@ impl Pipeline {
                 "the server does not allow this method on the requested resource",
             ));
         }
+        if matches!(&*target.name, "." | "..") || target.name.contains(['/', '%']) {
+            return Err(ApiError::bad_request(format!(
+                "Name parameter invalid: {:?} is not a path segment",
+                target.name
+            )));
+        }
         warnings.extend(endpoint.served.strategy.profile.deprecation.map(str::to_owned));
         let (namespace, name) = (&*target.namespace, &*target.name);
         let call =

@@ -36,7 +36,8 @@ pub fn revision(resource_version: &str) -> Result<Option<Revision>, ApiError> {
     }
 }
 
-pub fn check_delete(options: &DeleteOptions) -> Result<(), ApiError> {
+/// Gives whether the options ask for a dry run.
+pub fn check_delete(options: &DeleteOptions) -> Result<bool, ApiError> {
     const POLICIES: [&str; 3] = ["Foreground", "Background", "Orphan"];
     match options.propagation_policy.as_deref() {
         Some(_) if options.orphan_dependents.is_some() => {
@@ -46,7 +47,7 @@ pub fn check_delete(options: &DeleteOptions) -> Result<(), ApiError> {
         Some(policy) if !POLICIES.contains(&policy) => {
             Err(unsupported(DeleteOptions::TYPE, "propagationPolicy", policy, &POLICIES))
         }
-        _ => Ok(()),
+        _ => is_dry_run(DeleteOptions::TYPE, options.dry_run.iter().map(String::as_str)),
     }
 }
 
@@ -66,10 +67,10 @@ pub fn check_list(options: &ListOptions) -> Result<(), ApiError> {
 
 pub fn check_watch(options: &ListOptions) -> Result<(), ApiError> {
     match (&*options.resource_version_match, options.send_initial_events) {
+        _ if !options.r#continue.is_empty() => forbid_match("is forbidden when continue is provided"),
         ("", None) => Ok(()),
         (_, None) => forbid_match("is forbidden for watch unless sendInitialEvents is provided"),
-        (NOT_OLDER_THAN, _) if options.r#continue.is_empty() => Ok(()),
-        (NOT_OLDER_THAN, _) => forbid_match("is forbidden when continue is provided"),
+        (NOT_OLDER_THAN, _) => Ok(()),
         _ => forbid_match("must be NotOlderThan when sendInitialEvents is provided"),
     }
 }

@@ -55,7 +55,7 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn track_create(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
+    pub fn track_create(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
         let submitted = mem::take(&mut object.metadata_mut().managed_fields);
         let new = tree(object.message_type(), &object.encode(), &|_| true)?;
         object.metadata_mut().managed_fields = self.writer().track_create(&new, submitted);

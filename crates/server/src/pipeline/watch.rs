@@ -33,8 +33,11 @@ impl Call<'_> {
     pub(super) async fn watch(&self, options: &ListOptions) -> Result<Watcher, ApiError> {
         options::check_watch(options)?;
         let filter = Selection::new(self, options)?.into_filter(self.namespace);
-        let start = match (options.send_initial_events, self.pipeline.reach(&options.resource_version).await?) {
-            (Some(true), _) | (None, None) => Start::WithInitialEvents,
+        let start = match (options.send_initial_events, options::revision(&options.resource_version)?) {
+            (Some(true), _) | (None, None) => {
+                self.pipeline.reach(&options.resource_version).await?;
+                Start::WithInitialEvents
+            }
             (_, Some(revision)) => Start::After(revision),
             (Some(false), None) => Start::Now,
         };

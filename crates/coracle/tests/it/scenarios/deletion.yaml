@@ -44,3 +44,10 @@
   expect: {details: {causes: [{reason: NamespaceTerminating}]}}
 - {send: PUT /api/v1/namespaces/ending/finalize, body: {metadata: {name: ending}, status: {phase: Terminating}}}
 - {send: GET /api/v1/namespaces/ending, code: 404}
+
+- rule: A body that is not options deletes nothing
+  send: DELETE ~/configmaps/b
+  body: {kind: ConfigMap}
+  code: 400
+- {send: DELETE ~/configmaps?labelSelector=none&dryRun=Some, code: 422}
+- {send: DELETE ~/configmaps/b%25, code: 400}

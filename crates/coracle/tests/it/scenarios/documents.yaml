@@ -18,3 +18,10 @@
   expect: {items: [{conditions: [{status: "False"}]}, {metadata: {name: etcd-0}, conditions: [{status: "True"}]}]}
 - {send: GET /api/v1/componentstatuses/scheduler, expect: {conditions: [{type: Healthy}]}}
 - {send: GET /api/v1/componentstatuses/none, code: 404}
+- {send: POST /api, body: {}, code: 405}
+- {send: POST /none, body: {}, code: 404}
+- rule: What cannot be read back has no Table
+  send: POST /apis/authentication.k8s.io/v1/selfsubjectreviews
+  headers: {accept: "application/json;as=Table;v=v1;g=meta.k8s.io"}
+  body: {}
+  code: 406

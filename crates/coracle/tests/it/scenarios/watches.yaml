@@ -15,3 +15,7 @@
   headers: {accept: "application/json;as=Table;v=v1;g=meta.k8s.io"}
   expect: [{type: ADDED, object: {kind: Table}}]
 - {send: GET ~/configmaps?watch=1&sendInitialEvents=true, code: 422}
+- rule: A watch may start at a revision that is still to come
+  send: GET ~/configmaps?watch=1&timeoutSeconds=1&resourceVersion=999999
+  expect: []
+- {send: GET ~/configmaps?watch=1&continue=a, code: 422}
