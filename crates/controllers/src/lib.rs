@@ -19,6 +19,7 @@ mod plan;
 mod pods;
 mod protection;
 mod replica_set;
+mod service_cidr;
 #[cfg(test)]
 mod testing;
 
@@ -55,6 +56,7 @@ pub async fn run(
     tasks.spawn(replica_set::run(executor("replicaset-controller"), sets.clone(), pods.clone()));
     tasks.spawn(deployment::run(executor("deployment-controller"), sets, pods));
     tasks.spawn(endpoint_slice::run(executor("endpointslice-controller")));
+    tasks.spawn(service_cidr::run(executor("service-cidrs-controller")));
 
     tasks.spawn(protection::run_for_claims(executor("pvc-protection-controller")));
     tasks.spawn(protection::run_for_volumes(executor("pv-protection-controller")));
