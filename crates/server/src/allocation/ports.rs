@@ -92,7 +92,7 @@ fn take(wanted: i32, reservation: &mut Reservation) -> Result<i32, Unavailable> 
     match wanted {
         0 if reservation.is_dry => {
             let highest = if let Some(Asset::Port(last)) = reservation.assets().last() { *last } else { DRY_RUN_BASE };
-            let next = highest.saturating_add(1);
+            let next = highest.max(0).saturating_add(1);
             reservation.claim(Asset::Port(next));
             Ok(next)
         }

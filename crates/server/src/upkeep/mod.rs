@@ -6,14 +6,19 @@ mod fixtures;
 mod kubernetes_service;
 mod system;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use coracle_api::{ApiError, Kind, Time, networking::IPAddress};
 use coracle_store::{Delivery, EventKind, Filter, Start};
 use futures_util::future::{join_all, try_join_all};
+use tokio::time::timeout;
 
 use self::fixtures::Fixtures;
 use crate::{allocation, pipeline::Pipeline};
+
+/// Neither a start nor a stop waits longer for the endpoint, whatever admission does.
+const START_PATIENCE: Duration = Duration::from_secs(3);
+const STOP_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Upkeep {
     pipeline: Arc<Pipeline>,
@@ -34,21 +39,33 @@ impl Upkeep {
         let upkeep = Self { pipeline, foundation, service, endpoints };
 
         let pipeline = &*upkeep.pipeline;
-        tokio::try_join!(ensure_all(&upkeep.foundation, pipeline), allocation::repair(pipeline))?;
+        let (founded, repaired) = tokio::join!(ensure_all(&upkeep.foundation, pipeline), allocation::repair(pipeline));
+        founded?;
         // What users have done to these must not keep the server from starting, since only it lets them undo that.
-        let (service, ()) = tokio::join!(upkeep.service.ensure(pipeline), upkeep.withdraw());
-        report(service);
+        let (service, ()) = tokio::join!(upkeep.service.ensure(pipeline), upkeep.clear_endpoints(START_PATIENCE));
+        report(repaired.and(service));
         Ok(upkeep)
     }
 
     /// Tells the cluster where this server is. Call it once connections are taken.
     pub async fn publish(&self) {
-        report(ensure_all(&self.endpoints, &self.pipeline).await);
+        self.write_endpoints(&self.endpoints, START_PATIENCE).await;
     }
 
     pub async fn withdraw(&self) {
+        self.clear_endpoints(STOP_PATIENCE).await;
+    }
+
+    async fn clear_endpoints(&self, patience: Duration) {
         let empty = kubernetes_service::endpoints(allocation::family(self.pipeline.config.address.ip()), None);
-        report(ensure_all(&empty, &self.pipeline).await);
+        self.write_endpoints(&empty, patience).await;
+    }
+
+    async fn write_endpoints(&self, endpoints: &[Fixtures], patience: Duration) {
+        let written = timeout(patience, ensure_all(endpoints, &self.pipeline)).await;
+        report(
+            written.unwrap_or_else(|_| Err(ApiError::unavailable("the kubernetes endpoint was not written in time"))),
+        );
     }
 
     /// Runs until the store closes.

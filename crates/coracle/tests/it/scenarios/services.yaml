@@ -56,6 +56,9 @@
   body: {metadata: {name: c}, spec: {type: NodePort, ports: [{port: 80}]}}
   expect: {spec: {clusterIP: 10.96.0.0, ports: [{nodePort: 32769}]}}
 - send: POST ~/services?dryRun=All
+  body: {metadata: {name: c}, spec: {type: NodePort, ports: [{name: a, port: 1, nodePort: -1}, {name: b, port: 2}]}}
+  expect: {spec: {ports: [{nodePort: -1}, {nodePort: 1}]}}
+- send: POST ~/services?dryRun=All
   body: {metadata: {name: c}, spec: {type: NodePort, clusterIP: 10.96.0.7, ports: [{port: 80, nodePort: 30007}]}}
 - send: POST ~/services
   body: {metadata: {name: C}, spec: {type: NodePort, clusterIP: 10.96.0.7, ports: [{port: 80, nodePort: 30007}]}}
