@@ -8,7 +8,7 @@ use futures_util::stream::BoxStream;
 use crate::{
     AnyKind, ApiError, Object, Revision,
     meta::{DeleteOptions, ListMeta, ListOptions, Status},
-    table::Resource,
+    table::{MessageType, Resource},
 };
 
 /// Names a resource, which need not be one of the table's.
@@ -104,6 +104,11 @@ pub enum PatchType {
 
 impl PatchType {
     pub const ALL: [Self; 4] = [Self::Json, Self::Merge, Self::Strategic, Self::Apply];
+
+    /// Those that a kind takes. A strategic merge needs the table's facts, which a custom kind lacks.
+    pub fn of(kind: &MessageType) -> &'static [Self] {
+        if kind.is_custom() { &[Self::Json, Self::Merge, Self::Apply] } else { &Self::ALL }
+    }
 
     pub fn media_type(self) -> &'static str {
         match self {

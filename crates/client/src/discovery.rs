@@ -2,7 +2,7 @@
 
 use coracle_api::apidiscovery::APIGroupDiscovery;
 use coracle_api::request::ResourceName;
-use coracle_api::table::RESOURCES;
+use coracle_api::table::{RESOURCES, Resource};
 
 /// Each resource of a server once, at its preferred version.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,12 +30,14 @@ impl Discovery {
     /// The resources of the API's table.
     pub fn built_in() -> Self {
         let mut discovery = Self::default();
-        for resource in RESOURCES.iter() {
-            let verbs = resource.verbs.iter().map(|&verb| verb.into()).collect();
-            let (name, kind) = (resource.into(), resource.kind.into());
-            discovery.add(Served { name, kind, namespaced: resource.namespaced, verbs });
-        }
+        RESOURCES.iter().for_each(|resource| discovery.add_resource(resource));
         discovery
+    }
+
+    /// Adds a resource unless another version of it is there.
+    pub fn add_resource(&mut self, resource: &Resource) {
+        let verbs = resource.verbs.iter().map(|&verb| verb.into()).collect();
+        self.add(Served { name: resource.into(), kind: resource.kind.into(), namespaced: resource.namespaced, verbs });
     }
 
     /// Adds a group of an aggregated discovery document, whose versions come in order of preference.

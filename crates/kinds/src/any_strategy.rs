@@ -1,39 +1,74 @@
 //! The face that every kind shows to the server's pipeline.
 
 use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use coracle_api::autoscaling_v1::Scale;
 use coracle_api::meta::ObjectMeta;
-use coracle_api::table::MessageType;
-use coracle_api::{AnyKind, ApiError, Time};
+use coracle_api::table::{MessageType, Resource};
+use coracle_api::{AnyKind, ApiError, DecodeError, Time};
+use coracle_merge::Schema;
 
 use crate::check::{Checker, Findings};
 use crate::erased::{Conversion, Steps};
 use crate::rules::metadata::{NameRule, check_metadata, check_metadata_update, standard_or_prefixed_finalizer};
 use crate::strategy::{Context, Ownable, Part, Profile, Strategy, View};
-use crate::table::{Row, created_at};
+use crate::table::{Heading, Row, created_at};
 
 /// The warnings for an object that is accepted, or the 422 that refuses it.
 pub type Judgement = Result<Vec<String>, ApiError>;
 
 /// The strategy of one kind. Its methods take objects of that kind, and are listed in the order of a write.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct AnyStrategy {
     pub profile: &'static Profile,
     /// Set if the resource shows the stored objects of another.
     pub view: Option<Conversion>,
     pub(crate) message: &'static MessageType,
     pub(crate) namespaced: bool,
-    steps: &'static dyn Steps,
+    steps: Source,
+}
+
+#[derive(Clone)]
+enum Source {
+    BuiltIn(&'static dyn Steps),
+    Custom(Arc<dyn Steps>),
+}
+
+impl Deref for Source {
+    type Target = dyn Steps;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::BuiltIn(steps) => *steps,
+            Self::Custom(steps) => &**steps,
+        }
+    }
 }
 
 impl AnyStrategy {
     pub(crate) const fn of<K: Strategy>() -> Self {
-        Self { profile: &K::PROFILE, view: None, message: K::TYPE, namespaced: true, steps: &PhantomData::<K> }
+        Self::built_in::<K>(None)
     }
 
     pub(crate) const fn of_view<K: Strategy + View>() -> Self {
-        Self { view: Some(Conversion::of::<K>()), ..Self::of::<K>() }
+        Self::built_in::<K>(Some(Conversion::of::<K>()))
+    }
+
+    const fn built_in<K: Strategy>(view: Option<Conversion>) -> Self {
+        let steps = Source::BuiltIn(&PhantomData::<K>);
+        Self { profile: &K::PROFILE, view, message: K::TYPE, namespaced: true, steps }
+    }
+
+    pub(crate) fn custom(resource: &Resource, profile: &'static Profile, steps: Arc<dyn Steps>) -> Self {
+        let Resource { message, namespaced, .. } = *resource;
+        Self { profile, view: None, message, namespaced, steps: Source::Custom(steps) }
+    }
+
+    /// Drops the fields that the kind does not have and that decoding has kept, with a complaint for each.
+    pub fn conform(&self, object: &mut dyn AnyKind) -> Result<Vec<String>, DecodeError> {
+        self.steps.conform(object)
     }
 
     /// Call it on every object that comes from outside: a body, or the result of a patch or a webhook.
@@ -97,6 +132,16 @@ impl AnyStrategy {
         self.steps.ownable(part)
     }
 
+    /// The kind as server-side apply sees it, unless the table describes it.
+    pub fn merge_schema(&self) -> Option<&dyn Schema> {
+        self.steps.merge_schema()
+    }
+
+    /// The warning for every request.
+    pub fn deprecation(&self) -> Option<&str> {
+        self.steps.deprecation()
+    }
+
     /// The seconds that a first DELETE gives the object to shut down, or `None` if its kind is deleted at once.
     pub fn grace_period(&self, object: &dyn AnyKind, requested: Option<i64>) -> Option<i64> {
         self.steps.grace_period(object, requested)
@@ -112,7 +157,11 @@ impl AnyStrategy {
         self.steps.outlives_deletion(object)
     }
 
-    /// One cell for each of the profile's columns.
+    pub fn headings(&self) -> Vec<Heading> {
+        self.steps.headings()
+    }
+
+    /// One cell for each heading.
     pub fn row(&self, object: &dyn AnyKind, now: Time) -> Row {
         self.steps.row(object, now).unwrap_or_else(|| created_at(object.metadata()))
     }
@@ -132,6 +181,11 @@ impl AnyStrategy {
         Some(Scale { metadata, spec, status })
     }
 
+    /// The dotted path of the field that a Scale's replicas stand for.
+    pub fn replicas_path(&self) -> &str {
+        self.steps.replicas_path()
+    }
+
     /// Validates `scale` and gives its replicas to the object, which then needs an ordinary update.
     pub fn write_scale(&self, object: &mut dyn AnyKind, scale: &Scale) -> Result<(), ApiError> {
         Self::of::<Scale>().validate_create(scale)?;
@@ -140,6 +194,9 @@ impl AnyStrategy {
     }
 
     fn check_metadata(&self, meta: &ObjectMeta, names: NameRule, at: &Checker) {
+        if self.profile.is_question {
+            return;
+        }
         check_metadata(meta, names, self.namespaced, at);
         if self.profile.prefixed_finalizers {
             at.field("finalizers").each(&meta.finalizers, |finalizer, at| {

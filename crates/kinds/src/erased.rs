@@ -4,25 +4,44 @@ use std::marker::PhantomData;
 
 use coracle_api::autoscaling_v1::{ScaleSpec, ScaleStatus};
 use coracle_api::table::Resource;
-use coracle_api::{AnyKind, Kind, Time};
+use coracle_api::{AnyKind, DecodeError, Kind, Object, Time};
+use coracle_merge::Schema;
 
 use crate::check::Checker;
 use crate::strategy::{Context, Ownable, Part, Strategy, View};
-use crate::table::Row;
+use crate::table::{Heading, Row};
 
-/// The methods of [`Strategy`], grouped by the step of a write. They leave an object of another type alone.
-pub(crate) trait Steps: Sync {
+/// The steps of a write, from a [`Strategy`] or from a custom resource's definition. They leave an object of another
+/// type alone.
+pub(crate) trait Steps: Send + Sync {
+    fn conform(&self, _object: &mut dyn AnyKind) -> Result<Vec<String>, DecodeError> {
+        Ok(Vec::new())
+    }
     fn set_defaults(&self, object: &mut dyn AnyKind);
     fn prepare_create(&self, object: &mut dyn AnyKind, context: Context);
     fn prepare_update(&self, object: &mut dyn AnyKind, old: &dyn AnyKind, part: Part, context: Context);
     fn validate_create(&self, object: &dyn AnyKind, at: &Checker);
     fn validate_update(&self, object: &dyn AnyKind, old: &dyn AnyKind, part: Part, at: &Checker);
     fn warn(&self, object: &dyn AnyKind, old: Option<&dyn AnyKind>, at: &Checker);
-    fn canonicalize(&self, object: &mut dyn AnyKind);
+    fn canonicalize(&self, _object: &mut dyn AnyKind) {}
     fn ownable(&self, part: Part) -> Ownable;
-    fn grace_period(&self, object: &dyn AnyKind, requested: Option<i64>) -> Option<i64>;
-    fn begin_deletion(&self, object: &mut dyn AnyKind) -> bool;
-    fn outlives_deletion(&self, object: &dyn AnyKind) -> bool;
+    fn merge_schema(&self) -> Option<&dyn Schema> {
+        None
+    }
+    fn deprecation(&self) -> Option<&str>;
+    fn grace_period(&self, _object: &dyn AnyKind, _requested: Option<i64>) -> Option<i64> {
+        None
+    }
+    fn begin_deletion(&self, _object: &mut dyn AnyKind) -> bool {
+        false
+    }
+    fn outlives_deletion(&self, _object: &dyn AnyKind) -> bool {
+        false
+    }
+    fn headings(&self) -> Vec<Heading>;
+    fn replicas_path(&self) -> &str {
+        "spec.replicas"
+    }
     fn row(&self, object: &dyn AnyKind, now: Time) -> Option<Row>;
     fn scale(&self, object: &dyn AnyKind) -> Option<(ScaleSpec, ScaleStatus)>;
     fn set_replicas(&self, object: &mut dyn AnyKind, replicas: i32);
@@ -88,6 +107,14 @@ impl<K: Strategy> Steps for PhantomData<K> {
         K::ownable(part)
     }
 
+    fn deprecation(&self) -> Option<&str> {
+        K::PROFILE.deprecation
+    }
+
+    fn headings(&self) -> Vec<Heading> {
+        K::PROFILE.columns.iter().copied().map(Heading::from).collect()
+    }
+
     fn grace_period(&self, object: &dyn AnyKind, requested: Option<i64>) -> Option<i64> {
         object.downcast_ref::<K>()?.grace_period(requested)
     }
@@ -122,6 +149,8 @@ pub struct Conversion {
     pub stored: &'static Resource,
     pub from_stored: Convert,
     pub into_stored: Convert,
+    /// Call it on the result of `into_stored`, with the object that this replaces.
+    pub restore: fn(&mut dyn AnyKind, &Object),
 }
 
 impl Conversion {
@@ -130,6 +159,7 @@ impl Conversion {
             stored: K::Stored::RESOURCE,
             from_stored: |stored| Some(Box::new(K::from_stored(*stored.downcast()?))),
             into_stored: |view| Some(Box::new(view.downcast::<K>()?.into_stored())),
+            restore: |stored, previous| stored.downcast_mut().into_iter().for_each(|it| K::restore(it, previous)),
         }
     }
 }

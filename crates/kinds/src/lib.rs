@@ -5,8 +5,10 @@
 
 mod any_strategy;
 pub mod check;
+pub mod custom;
 mod erased;
 pub mod rules;
+mod schema;
 mod strategy;
 pub mod table;
 mod workload;
@@ -77,5 +79,5 @@ pub fn strategy(resource: &Resource) -> AnyStrategy {
 /// The strategy for the body of a subresource, such as a Scale. A kind without rules has only its metadata checked.
 pub fn body_strategy(message: &MessageType) -> AnyStrategy {
     let listed = GROUPS.iter().copied().flatten().find(|strategy| strategy.message == message);
-    listed.copied().unwrap_or(AnyStrategy::of::<PartialObjectMetadata>())
+    listed.cloned().unwrap_or(AnyStrategy::of::<PartialObjectMetadata>())
 }

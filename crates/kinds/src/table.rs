@@ -25,6 +25,22 @@ pub struct Column {
     pub priority: i32,
 }
 
+/// A column as a Table describes it.
+#[derive(Clone, Debug)]
+pub struct Heading {
+    pub name: String,
+    pub r#type: String,
+    pub format: String,
+    pub description: String,
+    pub priority: i32,
+}
+
+impl From<Column> for Heading {
+    fn from(Column { name, r#type, format, priority }: Column) -> Self {
+        Self { name: name.into(), r#type: r#type.into(), format: format.into(), description: String::new(), priority }
+    }
+}
+
 pub const NONE: &str = "<none>";
 pub const NAME: Column = Column { format: "name", ..Column::text("Name") };
 pub const AGE: Column = Column::text("Age");

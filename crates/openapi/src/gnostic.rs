@@ -2,17 +2,18 @@
 //!
 //! Gnostic wraps most values in further messages, so each JSON key maps to a path of field numbers.
 
-use coracle_api::wire::{put_bytes, put_nested, put_varint};
+use coracle_api::wire::{put_bytes, put_double, put_nested, put_varint};
 use serde_json::Value;
 
-use self::Form::{Each, Named, Object, Parameter, Plain, Yaml};
+use self::Form::{Double, Each, Named, Object, Parameter, Plain, Yaml};
 
 /// Field numbers, from the outermost message inward.
 type Path = &'static [u32];
 
 enum Form {
-    /// A string or a boolean.
+    /// A string, an integer or a boolean.
     Plain,
+    Double,
     /// Any value, as YAML, of which JSON is a subset.
     Yaml,
     /// A list, with the whole path repeated for each item.
@@ -98,7 +99,20 @@ static SCHEMA: Layout = Layout {
     fields: &[
         ("$ref", &[1], Plain),
         ("format", &[2], Plain),
+        ("title", &[3], Plain),
         ("description", &[4], Plain),
+        ("multipleOf", &[6], Double),
+        ("maximum", &[7], Double),
+        ("exclusiveMaximum", &[8], Plain),
+        ("minimum", &[9], Double),
+        ("exclusiveMinimum", &[10], Plain),
+        ("maxLength", &[11], Plain),
+        ("minLength", &[12], Plain),
+        ("pattern", &[13], Plain),
+        ("maxItems", &[14], Plain),
+        ("minItems", &[15], Plain),
+        ("maxProperties", &[17], Plain),
+        ("minProperties", &[18], Plain),
         ("required", &[19], Each(&Plain)),
         ("enum", &[20, 2], Each(&Yaml)),
         ("additionalProperties", &[21, 1], Object(&SCHEMA)),
@@ -133,6 +147,8 @@ fn write(path: &[u32], form: &Form, value: &Value, out: &mut Vec<u8>) {
         _ if !inner.is_empty() => _ = put_nested(number, out, |out| write(inner, form, value, out)),
         (Plain, Value::Bool(flag)) => put_varint(number, u64::from(*flag), out),
         (Plain, Value::String(text)) => put_bytes(number, text.as_bytes(), out),
+        (Plain, Value::Number(it)) => put_varint(number, it.as_i64().unwrap_or_default().cast_unsigned(), out),
+        (Double, _) => put_double(number, value.as_f64().unwrap_or_default(), out),
         (Plain | Yaml, _) => put_bytes(number, value.to_string().as_bytes(), out),
         (Object(layout), _) => _ = put_nested(number, out, |out| write_fields(layout, value, out)),
         (Named(entry, path, form), _) => {

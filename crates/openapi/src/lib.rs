@@ -2,6 +2,7 @@
 //!
 //! `routes` says which operations exist and `schemas` what they carry; `v2` and `v3` write both in their own way.
 
+mod custom;
 mod descriptions;
 pub mod discovery;
 mod document;
@@ -13,3 +14,5 @@ mod routes;
 mod schemas;
 pub mod v2;
 pub mod v3;
+
+pub use custom::{CustomSchema, Definitions};

@@ -129,7 +129,7 @@ impl Action {
             Self::Patch => Some(Body {
                 message: machinery("apis.meta.v1.Patch"),
                 required: true,
-                media_types: PatchType::ALL.map(PatchType::media_type).into(),
+                media_types: PatchType::of(message).iter().map(|style| style.media_type()).collect(),
             }),
             _ => None,
         }
@@ -144,8 +144,9 @@ impl Action {
         }
     }
 
-    pub fn produces(self) -> &'static [&'static str] {
+    pub fn produces(self, kind: &MessageType) -> &'static [&'static str] {
         match self {
+            _ if kind.is_custom() => &[json::MEDIA_TYPE, yaml::MEDIA_TYPE],
             Self::List | Self::Watch | Self::WatchList => ENCODINGS_AND_STREAMS,
             Self::Connect => ANY_MEDIA_TYPE,
             _ => ENCODINGS,

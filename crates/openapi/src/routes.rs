@@ -65,7 +65,7 @@ pub fn sections(resources: &[&'static Resource]) -> Vec<Section> {
 
 /// `rbac.authorization.k8s.io` becomes `rbacAuthorization`.
 fn tag(group: &str) -> String {
-    let mut words = if group.is_empty() { "core" } else { group.trim_end_matches(".k8s.io") }.split('.');
+    let mut words = if group.is_empty() { "core" } else { group.trim_end_matches(".k8s.io") }.split(['.', '-']);
     words.next().map(str::to_owned).into_iter().chain(words.map(capitalized)).collect()
 }
 
@@ -137,7 +137,9 @@ impl Routes<'_> {
 
     fn resource_route(&self, scope: Scope, actions: &[Action]) -> Route {
         let watch = if matches!(actions, [Action::Watch | Action::WatchList]) { "/watch" } else { "" };
-        let allowed = actions.iter().filter(|action| self.resource.allows(action.names().verb));
+        // The deprecated paths of watches are published only for the kinds that always had them.
+        let is_published = watch.is_empty() || !self.resource.message.is_custom();
+        let allowed = actions.iter().filter(|action| is_published && self.resource.allows(action.names().verb));
         let mut route = self.route(watch, scope, allowed.map(|&action| self.operation(action, scope)).collect());
         route.parameters.push(PRETTY);
         route
@@ -206,7 +208,7 @@ impl Routes<'_> {
         let result = match action {
             Action::List => list,
             Action::Watch | Action::WatchList => Some(WatchEvent::TYPE),
-            Action::Delete if DELETE_RETURNS_OBJECT.contains(&kind) => Some(message),
+            Action::Delete if DELETE_RETURNS_OBJECT.contains(&kind) && !message.is_custom() => Some(message),
             Action::Delete | Action::DeleteCollection => Some(Status::TYPE),
             _ => Some(message),
         };
@@ -219,7 +221,7 @@ impl Routes<'_> {
             body: action.body(message),
             codes: action.codes(),
             result,
-            produces: action.produces(),
+            produces: action.produces(message),
         }
     }
 

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use coracle_api::Described;
+use coracle_api::autoscaling_v1::Scale;
+use coracle_api::meta::PartialObjectMetadataList;
 use coracle_api::table::{Field, FieldType, Form, ListType, MapType, MessageType, PatchStrategy, Resource, Shape};
 use serde_json::{Map, Value, json};
 
+use crate::Definitions;
 use crate::descriptions::Descriptions;
 use crate::groups::groups;
 use crate::operation::GroupVersionKind;
@@ -28,16 +32,23 @@ impl Dialect {
 }
 
 /// The schemas of one document: of every message that its operations lead to.
-pub struct Schemas {
+pub struct Schemas<'a> {
     dialect: Dialect,
     messages: BTreeMap<&'static str, &'static MessageType>,
     descriptions: Descriptions,
-    /// The group and version of everything that the server has.
+    resources: &'a [&'static Resource],
+    definitions: Definitions<'a>,
+    /// The group and version of everything that is built in.
     served: Vec<(&'static str, &'static str)>,
 }
 
-impl Schemas {
-    pub fn new(dialect: Dialect, sections: &[Section], resources: &[&'static Resource]) -> Self {
+impl<'a> Schemas<'a> {
+    pub fn new(
+        dialect: Dialect,
+        sections: &[Section],
+        resources: &'a [&'static Resource],
+        definitions: Definitions<'a>,
+    ) -> Self {
         let operations = sections.iter().flat_map(Section::routes).flat_map(|route| route.operations);
         let mut pending: Vec<_> =
             operations.flat_map(|it| [it.result, it.body.map(|body| body.message)]).flatten().collect();
@@ -47,8 +58,9 @@ impl Schemas {
                 pending.extend(properties(message).into_iter().filter_map(Field::message).filter(|it| it.openapi));
             }
         }
-        let served = groups(resources).into_iter().flat_map(|group| group.versions).map(|it| (it.group, it.version));
-        Self { dialect, messages, descriptions: Descriptions::load(), served: served.collect() }
+        let built_in = Vec::from_iter(resources.iter().copied().filter(|it| !it.message.is_custom()));
+        let served = groups(&built_in).into_iter().flat_map(|group| group.versions).map(|it| (it.group, it.version));
+        Self { dialect, messages, descriptions: Descriptions::load(), resources, definitions, served: served.collect() }
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&'static str, Value)> {
@@ -56,6 +68,11 @@ impl Schemas {
     }
 
     fn message(&self, message: &'static MessageType) -> Value {
+        if message.is_custom() {
+            let mut schema = self.custom(message).unwrap_or_else(|| json!({ "type": "object" }));
+            schema["x-kubernetes-group-version-kind"] = self.kinds(message).into();
+            return schema;
+        }
         let mut schema = match message.form {
             None => self.object(message),
             Some(form) => self.special(message, form),
@@ -65,6 +82,23 @@ impl Schemas {
         set(&mut schema, "x-kubernetes-unions", message.unions.and_then(parse));
         set(&mut schema, "x-kubernetes-group-version-kind", listed(self.kinds(message)));
         schema
+    }
+
+    /// The kind or the list of a custom resource.
+    fn custom(&self, message: &MessageType) -> Option<Value> {
+        let resource = self.resources.iter().find(|it| it.message == message || it.list == Some(message))?;
+        if resource.message != message {
+            let mut list = self.object(PartialObjectMetadataList::TYPE);
+            list["description"] = format!("A list of {} objects.", resource.kind).into();
+            list["properties"]["items"] =
+                json!({ "type": "array", "items": self.dialect.refer(Some(resource.message)) });
+            list["required"] = json!(["items"]);
+            return Some(list);
+        }
+        // Any kind has these three fields, and this one is described in upstream's documents.
+        let mut envelope = self.object(Scale::TYPE)["properties"].take();
+        envelope.as_object_mut()?.retain(|name, _| matches!(name.as_str(), "apiVersion" | "kind" | "metadata"));
+        (self.definitions)(resource)?.publish(self.dialect, &envelope)
     }
 
     fn object(&self, message: &MessageType) -> Value {

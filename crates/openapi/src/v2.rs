@@ -4,6 +4,7 @@ use coracle_api::table::Resource;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::Definitions;
 use crate::document::{self, Streamed};
 use crate::gnostic;
 use crate::operation::{ANY_MEDIA_TYPE, Operation};
@@ -23,16 +24,16 @@ struct Document<P, D> {
     definitions: D,
 }
 
-pub fn json(resources: &[&'static Resource]) -> Vec<u8> {
+pub fn json(resources: &[&'static Resource], definitions: Definitions) -> Vec<u8> {
     let sections = sections(resources);
-    let schemas = Schemas::new(Dialect::V2, &sections, resources);
+    let schemas = Schemas::new(Dialect::V2, &sections, resources, definitions);
     let paths = Streamed(|| document::paths(Dialect::V2, &sections, operation));
     document::to_vec(&Document { head: head(), paths, definitions: Streamed(|| schemas.all()) })
 }
 
-pub fn protobuf(resources: &[&'static Resource]) -> Vec<u8> {
+pub fn protobuf(resources: &[&'static Resource], definitions: Definitions) -> Vec<u8> {
     let sections = sections(resources);
-    let schemas = Schemas::new(Dialect::V2, &sections, resources);
+    let schemas = Schemas::new(Dialect::V2, &sections, resources, definitions);
     gnostic::document(&head(), document::paths(Dialect::V2, &sections, operation), schemas.all())
 }
 

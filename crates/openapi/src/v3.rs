@@ -4,6 +4,7 @@ use coracle_api::table::Resource;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::Definitions;
 use crate::document::{self, Streamed};
 use crate::operation::Operation;
 use crate::routes::{Section, sections};
@@ -31,9 +32,9 @@ pub fn index(resources: &[&'static Resource]) -> Vec<u8> {
 }
 
 /// The document that the index lists under `path`, such as `apis/apps/v1`.
-pub fn document(resources: &[&'static Resource], path: &str) -> Option<Vec<u8>> {
+pub fn document(resources: &[&'static Resource], definitions: Definitions, path: &str) -> Option<Vec<u8>> {
     let section = [sections(resources).into_iter().find(|section| section.path == path)?];
-    let schemas = Schemas::new(Dialect::V3, &section, resources);
+    let schemas = Schemas::new(Dialect::V3, &section, resources, definitions);
     Some(document::to_vec(&Document {
         openapi: "3.0.0",
         info: document::info(),

@@ -42,21 +42,30 @@ impl Transport for Local {
     }
 
     fn discover(&self) -> BoxFuture<'_, Result<Discovery, ApiError>> {
-        Box::pin(async { Ok(Discovery::built_in()) })
+        let mut discovery = Discovery::built_in();
+        for defined in self.pipeline.catalog.definitions.all() {
+            // The storage version comes first, since following it needs no conversion webhook.
+            let stored =
+                defined.served().filter(|it| defined.storage().is_some_and(|storage| Arc::ptr_eq(it, storage)));
+            stored.chain(defined.served()).for_each(|served| discovery.add_resource(served.resource));
+        }
+        Box::pin(async { Ok(discovery) })
     }
 }
 
 fn events(watcher: Watcher) -> WatchStream {
     let batches = stream::unfold(watcher, async |mut watcher| {
         let batch = match watcher.next().await? {
-            Notice::Bookmark { revision, ends_initial_events } => {
+            Err(error) => vec![Err(error)],
+            Ok(Notice::Bookmark { revision, ends_initial_events }) => {
                 vec![Ok(WatchEvent::Bookmark { revision, ends_initial_events })]
             }
-            Notice::Events(events) => Vec::from_iter(events.iter().map(|event| {
-                watcher.served.present(event.object.clone()).map(match event.kind {
-                    EventKind::Added => WatchEvent::Added,
-                    EventKind::Modified => WatchEvent::Modified,
-                    EventKind::Deleted => WatchEvent::Deleted,
+            Ok(Notice::Events(events)) => Vec::from_iter(events.iter().map(|event| {
+                let object = event.object.clone();
+                Ok(match event.kind {
+                    EventKind::Added => WatchEvent::Added(object),
+                    EventKind::Modified => WatchEvent::Modified(object),
+                    EventKind::Deleted => WatchEvent::Deleted(object),
                 })
             })),
         };

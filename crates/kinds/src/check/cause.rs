@@ -19,6 +19,7 @@ pub enum Reason {
     NotSupported,
     TooLong,
     TooMany,
+    TypeInvalid,
     Internal,
 }
 
@@ -34,6 +35,7 @@ impl Reason {
             Self::NotSupported => ("FieldValueNotSupported", "Unsupported value"),
             Self::TooLong => ("FieldValueTooLong", "Too long"),
             Self::TooMany => ("FieldValueTooMany", "Too many"),
+            Self::TypeInvalid => ("FieldValueTypeInvalid", "Invalid value"),
             Self::Internal => ("InternalError", "Internal error"),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use coracle_api::{IntOrString, Quantity, Time};
+use serde_json::Value;
 
 /// A field that can be unset, as Go sees it: `None`, empty, zero or false.
 pub trait Presence {
@@ -65,6 +66,11 @@ implement!(Show::show -> String {
     [] usize: number => number.to_string(),
     [] Quantity: quantity => quantity.to_string().show(),
     [] Time: time => time.to_string().show(),
+    [] Value: value => match value {
+        Value::Array(_) => "array".show(),
+        Value::Object(_) => "object".show(),
+        scalar => scalar.to_string(),
+    },
     [] IntOrString: value => match value {
         IntOrString::Int(number) => number.show(),
         IntOrString::String(text) => text.show(),

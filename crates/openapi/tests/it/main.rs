@@ -17,7 +17,7 @@ fn parse(json: &[u8]) -> Value {
 }
 
 fn apps() -> Value {
-    parse(&v3::document(&all(), "apis/apps/v1").expect("apps/v1 is served"))
+    parse(&v3::document(&all(), &|_| None, "apis/apps/v1").expect("apps/v1 is served"))
 }
 
 /// Every value of `key`, at any depth.
@@ -58,7 +58,7 @@ fn what_is_not_served_has_no_document() {
     assert_eq!(discovery::group(&core, "apps"), None);
     assert_eq!(discovery::group(&core, ""), None);
     assert_eq!(discovery::resource_list(&core, "", "v2"), None);
-    assert_eq!(v3::document(&core, "apis/apps/v1"), None);
+    assert_eq!(v3::document(&core, &|_| None, "apis/apps/v1"), None);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn each_document_in_the_index_stands_alone() {
     let links = texts(&index, "serverRelativeURL");
     assert!(links.contains(&"/openapi/v3/apis/policy/v1"));
     for link in links {
-        assert_references_resolve(&parse(&v3::document(&served, &link["/openapi/v3/".len()..]).unwrap()));
+        assert_references_resolve(&parse(&v3::document(&served, &|_| None, &link["/openapi/v3/".len()..]).unwrap()));
     }
 }
 
@@ -129,7 +129,7 @@ fn a_field_has_its_merge_rules_and_defaults() {
 
 #[test]
 fn version_2_is_complete_and_described() {
-    let document = parse(&v2::json(&all()));
+    let document = parse(&v2::json(&all(), &|_| None));
     assert_references_resolve(&document);
     let ids = texts(&document["paths"], "operationId");
     assert_eq!(ids.iter().collect::<HashSet<_>>().len(), ids.len());
@@ -142,7 +142,7 @@ fn version_2_is_complete_and_described() {
 
 #[test]
 fn the_protobuf_form_has_the_paths_and_definitions_of_the_json() {
-    let (document, bytes) = (parse(&v2::json(&all())), v2::protobuf(&all()));
+    let (document, bytes) = (parse(&v2::json(&all(), &|_| None)), v2::protobuf(&all(), &|_| None));
     let at = |bytes, path: &[u32]| path.iter().fold(bytes, |bytes, &number| Fields(bytes).get(number).unwrap().bytes());
     for (key, outer, inner) in [("paths", 8, 2), ("definitions", 9, 1)] {
         let entries = Fields(at(&bytes[..], &[outer])).all(inner);

@@ -87,10 +87,31 @@ pub fn ranges(headers: &HeaderMap) -> Vec<MediaRange<'_>> {
     ranges
 }
 
-pub fn format(headers: &HeaderMap, has_table: bool) -> Result<Format, ApiError> {
-    let offered = [json::MEDIA_TYPE, yaml::MEDIA_TYPE, protobuf::MEDIA_TYPE];
+/// The formats that only some answers have.
+#[derive(Clone, Copy)]
+pub struct Offer {
+    pub table: bool,
+    /// Of whole objects. Their metadata alone always has it.
+    pub protobuf: bool,
+}
+
+impl Offer {
+    /// For a message that is not an object of a resource.
+    pub const MESSAGE: Self = Self { table: false, protobuf: true };
+
+    fn includes(self, format: Format) -> bool {
+        match format.projection {
+            Projection::Table => self.table,
+            Projection::Whole => self.protobuf || format.encoding != Encoding::Protobuf,
+            Projection::Metadata => true,
+        }
+    }
+}
+
+pub fn format(headers: &HeaderMap, offer: Offer) -> Result<Format, ApiError> {
+    let offered = &[json::MEDIA_TYPE, yaml::MEDIA_TYPE, protobuf::MEDIA_TYPE][..2 + usize::from(offer.protobuf)];
     let mut formats = ranges(headers).into_iter().filter_map(MediaRange::format);
-    formats.find(|format| has_table || format.projection != Projection::Table).ok_or_else(|| not_acceptable(&offered))
+    formats.find(|format| offer.includes(*format)).ok_or_else(|| not_acceptable(offered))
 }
 
 pub fn not_acceptable(offered: &[&str]) -> ApiError {
@@ -124,7 +145,9 @@ mod tests {
         for (accept, expected) in cases {
             let headers = HeaderMap::from_iter([(header::ACCEPT, accept.parse().unwrap())]);
             assert_eq!(
-                format(&headers, true).ok().map(|format| (format.encoding, format.projection)),
+                format(&headers, Offer { table: true, protobuf: true })
+                    .ok()
+                    .map(|format| (format.encoding, format.projection)),
                 expected,
                 "{accept}"
             );

@@ -20,7 +20,10 @@ use super::{
     query::Query,
     route::ResourcePath,
 };
-use crate::pipeline::{MAX_BODY_BYTES, decode};
+use crate::pipeline::{
+    MAX_BODY_BYTES,
+    decode::{self, unsupported_media_type},
+};
 
 /// How much of a refused body is read and dropped, so that a client which sends it all first sees the answer.
 const MAX_DRAINED_BYTES: usize = 64 << 20;
@@ -106,11 +109,4 @@ fn encoded(media_type: &str, bytes: Bytes) -> Result<Body, ApiError> {
 
 pub fn unsupported_method() -> ApiError {
     ApiError::method_not_allowed("the server does not allow this method on the requested resource")
-}
-
-fn unsupported_media_type(accepted: &[&str]) -> ApiError {
-    let accepted = accepted.join(", ");
-    let message =
-        format!("the body of the request was in an unknown format - accepted media types include: {accepted}");
-    ApiError::new(415, "UnsupportedMediaType", message)
 }

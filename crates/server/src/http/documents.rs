@@ -1,13 +1,13 @@
 //! What the server says about itself: its version, discovery and OpenAPI.
 
-use std::{collections::HashMap, env::consts, io::Read, iter, net::SocketAddr, sync::Arc};
+use std::{collections::HashMap, env::consts, io::Read, iter, mem, sync::Arc};
 
 use bytes::Bytes;
 use coracle_api::{
     ApiError, json,
     table::{KUBERNETES_VERSION, RESOURCES, Resource},
 };
-use coracle_openapi::{discovery, v2, v3};
+use coracle_openapi::{CustomSchema, discovery, v2, v3};
 use flate2::read::GzDecoder;
 use http::{HeaderValue, Method, header, request::Parts};
 use ring::digest::{SHA256, digest};
@@ -15,18 +15,28 @@ use serde_json::json;
 use tokio::{sync::Mutex, task::spawn_blocking};
 
 use super::{
-    accept::{self, MediaRange, header_text},
+    accept::{self, MediaRange, Offer, header_text},
     action::unsupported_method,
     query::Query,
     render::Renderer,
     response::{self, Response},
 };
+use crate::{
+    catalog::{Edition, Served},
+    pipeline::Pipeline,
+};
 
 pub struct Documents {
-    address: SocketAddr,
-    resources: Arc<[&'static Resource]>,
+    pipeline: Arc<Pipeline>,
     /// Each is made on first use, one at a time, and kept compressed. Only documents that exist are kept.
-    made: Mutex<HashMap<Document, Compressed>>,
+    made: Mutex<Made>,
+}
+
+#[derive(Default)]
+struct Made {
+    /// The state of the custom resources that the documents describe.
+    edition: Edition,
+    documents: HashMap<Document, Compressed>,
 }
 
 /// The documents that are large, or that every client asks for.
@@ -47,8 +57,8 @@ struct Compressed {
 }
 
 impl Documents {
-    pub fn new(address: SocketAddr) -> Self {
-        Self { address, resources: RESOURCES.iter().collect(), made: Mutex::default() }
+    pub fn new(pipeline: Arc<Pipeline>) -> Self {
+        Self { pipeline, made: Mutex::default() }
     }
 
     pub async fn get(&self, request: &Parts, query: &Query<'_>) -> Result<Response, ApiError> {
@@ -75,7 +85,7 @@ impl Documents {
             (_, Some(group_version)) => Document::OpenApiV3(group_version.into()),
             _ => {
                 return self
-                    .plain_discovery(path, Renderer::negotiate(request, query, false)?)
+                    .plain_discovery(path, Renderer::negotiate(request, query, Offer::MESSAGE)?)
                     .ok_or_else(ApiError::no_such_path);
             }
         };
@@ -84,10 +94,10 @@ impl Documents {
     }
 
     fn plain_discovery(&self, path: &str, renderer: Renderer) -> Option<Response> {
-        let resources = &*self.resources;
+        let resources = &self.pipeline.catalog.resources();
         Some(match path.split('/').collect::<Vec<_>>()[..] {
-            [""] => self.index(),
-            ["api"] => renderer.message(&discovery::api_versions(&self.address.to_string())),
+            [""] => index(resources),
+            ["api"] => renderer.message(&discovery::api_versions(&self.pipeline.config.address.to_string())),
             ["api", version] => renderer.message(&discovery::resource_list(resources, "", version)?),
             ["apis"] => renderer.message(&discovery::groups(resources)),
             ["apis", group] => renderer.message(&discovery::group(resources, group)?),
@@ -98,26 +108,28 @@ impl Documents {
         })
     }
 
-    fn index(&self) -> Response {
-        let fixed =
-            ["/api", "/api/v1", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"];
-        let groups = self.resources.iter().filter(|resource| !resource.group.is_empty());
-        let groups =
-            groups.flat_map(|resource| [resource.group, resource.api_version()].map(|it| format!("/apis/{it}")));
-        let paths: std::collections::BTreeSet<_> = fixed.map(str::to_owned).into_iter().chain(groups).collect();
-        response::whole(json::MEDIA_TYPE, format!("{:#}", json!({"paths": paths})))
-    }
-
     async fn compressed(&self, document: Document) -> Result<Compressed, ApiError> {
-        let mut made = self.made.lock().await;
-        if let Some(known) = made.get(&document) {
+        let (mut made, catalog) = (self.made.lock().await, &self.pipeline.catalog);
+        let edition = catalog.definitions.edition();
+        if mem::replace(&mut made.edition, edition) != edition {
+            made.documents.retain(|document, _| document.is_built_in());
+        }
+        if let Some(known) = made.documents.get(&document) {
             return Ok(known.clone());
         }
-        let (wanted, resources) = (document.clone(), self.resources.clone());
+        let (wanted, custom) = (document.clone(), if document.is_built_in() { Vec::new() } else { catalog.custom() });
         let fresh =
-            spawn_blocking(move || wanted.make(&resources).map(Compressed::new)).await.map_err(ApiError::internal)?;
-        Ok(made.entry(document).insert_entry(fresh.ok_or_else(ApiError::no_such_path)?).get().clone())
+            spawn_blocking(move || wanted.make(&custom).map(Compressed::new)).await.map_err(ApiError::internal)?;
+        Ok(made.documents.entry(document).insert_entry(fresh.ok_or_else(ApiError::no_such_path)?).get().clone())
     }
+}
+
+fn index(resources: &[&Resource]) -> Response {
+    let fixed = ["/api", "/api/v1", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"];
+    let groups = resources.iter().filter(|resource| !resource.group.is_empty());
+    let groups = groups.flat_map(|resource| [resource.group, resource.api_version()].map(|it| format!("/apis/{it}")));
+    let paths: std::collections::BTreeSet<_> = fixed.map(str::to_owned).into_iter().chain(groups).collect();
+    response::whole(json::MEDIA_TYPE, format!("{:#}", json!({"paths": paths})))
 }
 
 fn is_aggregated_discovery(range: MediaRange) -> bool {
@@ -127,14 +139,31 @@ fn is_aggregated_discovery(range: MediaRange) -> bool {
 }
 
 impl Document {
-    fn make(&self, resources: &[&'static Resource]) -> Option<Vec<u8>> {
+    /// Whether no definition can change it.
+    fn is_built_in(&self) -> bool {
+        match self {
+            Self::CoreDiscovery => true,
+            Self::OpenApiV3(path) => {
+                let api_version = path.split_once('/').map(|(_, rest)| rest);
+                RESOURCES.iter().any(|resource| Some(resource.api_version()) == api_version)
+            }
+            _ => false,
+        }
+    }
+
+    fn make(&self, custom: &[Arc<Served>]) -> Option<Vec<u8>> {
+        let resources = &Vec::from_iter(RESOURCES.iter().chain(custom.iter().map(|served| served.resource)));
+        let definitions = &|resource: &Resource| {
+            let version = custom.iter().find(|served| served.resource == resource)?.custom.as_ref()?.version();
+            Some(CustomSchema { props: version.props(), selectable: version.outline.selectable_fields.clone() })
+        };
         Some(match self {
             Self::CoreDiscovery => json::to_vec(&discovery::aggregated(resources, discovery::Root::Core)),
             Self::GroupDiscovery => json::to_vec(&discovery::aggregated(resources, discovery::Root::Groups)),
-            Self::OpenApiV2Json => v2::json(resources),
-            Self::OpenApiV2Protobuf => v2::protobuf(resources),
+            Self::OpenApiV2Json => v2::json(resources, definitions),
+            Self::OpenApiV2Protobuf => v2::protobuf(resources, definitions),
             Self::OpenApiV3Index => v3::index(resources),
-            Self::OpenApiV3(group_version) => v3::document(resources, group_version)?,
+            Self::OpenApiV3(group_version) => v3::document(resources, definitions, group_version)?,
         })
     }
 

@@ -37,7 +37,7 @@ impl Gateway {
             _ => "",
         };
         let (catalog, name) = (&self.pipeline.catalog, &target.name);
-        if !catalog.resolve(target)?.allows(verb) {
+        if !catalog.find(&target.resource)?.endpoint(target)?.allows(verb) {
             return Err(unsupported_method());
         }
         let pod: Pod = catalog.get(&target.namespace, name)?.ok_or_else(|| ApiError::not_found(Pod::RESOURCE, name))?;

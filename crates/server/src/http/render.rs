@@ -13,11 +13,12 @@ use coracle_api::{
 use http::{header, request::Parts};
 
 use super::{
-    accept::{self, Encoding, Format, Projection, header_text},
+    accept::{self, Encoding, Format, Offer, Projection, header_text},
     query::Query,
     response::{self, CHUNK_BYTES, Chunks, Response},
     table::Tabulator,
 };
+use crate::catalog::Endpoint;
 
 /// The number of `items` in every List kind, after `metadata`.
 const ITEMS: u32 = 2;
@@ -31,12 +32,12 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    pub fn negotiate(request: &Parts, query: &Query, has_table: bool) -> Result<Self, ApiError> {
+    pub fn negotiate(request: &Parts, query: &Query, offer: Offer) -> Result<Self, ApiError> {
         let is_read_by_a_person = || {
             let agent = header_text(&request.headers, header::USER_AGENT);
             ["curl", "Wget", "Mozilla"].iter().any(|tool| agent.starts_with(tool))
         };
-        let format = accept::format(&request.headers, has_table)?;
+        let format = accept::format(&request.headers, offer)?;
         let include_object = if format.projection == Projection::Table { query.text("includeObject") } else { "" };
         Ok(Self {
             format,
@@ -66,25 +67,21 @@ impl Renderer {
         self.finish(self.encoded(message.message_type(), &message.encode()))
     }
 
-    pub fn object(self, r#type: &'static MessageType, object: &Object) -> Result<Response, ApiError> {
+    pub fn object(self, endpoint: Endpoint, object: &Object) -> Result<Response, ApiError> {
         if self.format.projection == Projection::Table {
-            return Ok(self.finish(self.tabulator.one(r#type, object, true)?));
+            return Ok(self.finish(self.tabulator.one(endpoint, object, true)?));
         }
-        let (r#type, bytes) = self.project(r#type, object);
+        let (r#type, bytes) = self.project(endpoint.message(), object);
         Ok(self.finish(self.encoded(r#type, &bytes)))
     }
 
-    pub fn page(
-        self,
-        item: &'static MessageType,
-        list: &'static MessageType,
-        page: Page,
-    ) -> Result<Response, ApiError> {
+    pub fn page(self, endpoint: Endpoint, page: Page) -> Result<Response, ApiError> {
+        let (item, list) = (endpoint.message(), endpoint.served.resource.list.ok_or_else(ApiError::no_such_path)?);
         let list = if self.format.projection == Projection::Metadata { PartialObjectMetadataList::TYPE } else { list };
         let Page { metadata, items } = page;
         let chunks = match self.format {
             Format { projection: Projection::Table, .. } => {
-                return Ok(self.finish(self.tabulator.table(item, &metadata, &items, true)?));
+                return Ok(self.finish(self.tabulator.table(endpoint, &metadata, &items, true)?));
             }
             Format { encoding: Encoding::Protobuf, .. } => self.protobuf_list(item, list, &metadata, items),
             _ => self.json_list(item, list, &metadata, items),

@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 
 use super::{
     Gateway,
-    accept::header_text,
+    accept::{Offer, header_text},
     action,
     query::Query,
     render::Renderer,
@@ -40,8 +40,10 @@ impl Gateway {
         query: &Query<'_>,
         body: &mut Incoming,
     ) -> Result<Response, ApiError> {
-        let endpoint = self.pipeline.catalog.resolve(&path.target)?;
-        let renderer = Renderer::negotiate(request, query, endpoint.has_table())?;
+        let served = self.pipeline.catalog.find(&path.target.resource)?;
+        let endpoint = served.endpoint(&path.target)?;
+        let offer = Offer { table: endpoint.has_table(), protobuf: !endpoint.message().is_custom() };
+        let renderer = Renderer::negotiate(request, query, offer)?;
         let exchange = async {
             let mut action = action::read(request, &path, query, body).await?;
             match &mut action {
@@ -73,17 +75,17 @@ impl Gateway {
 }
 
 fn render(outcome: Outcome, endpoint: Endpoint, renderer: Renderer) -> Result<Response, ApiError> {
-    let (r#type, served) = (endpoint.message(), endpoint.served);
+    let served = endpoint.served;
     match outcome {
         Outcome::Removed(object) if !served.strategy.profile.delete_returns_object => {
             Ok(renderer.status(&removal(served.resource, &object)))
         }
-        Outcome::Object(object) | Outcome::Removed(object) => renderer.object(r#type, &object),
+        Outcome::Object(object) | Outcome::Removed(object) => renderer.object(endpoint, &object),
         Outcome::Created(object) => {
-            renderer.object(r#type, &object).map(|response| response::with_status(201, response))
+            renderer.object(endpoint, &object).map(|response| response::with_status(201, response))
         }
         Outcome::Status(status) => Ok(renderer.status(&status)),
-        Outcome::Page(page) => renderer.page(r#type, served.resource.list.ok_or_else(ApiError::no_such_path)?, page),
+        Outcome::Page(page) => renderer.page(endpoint, page),
         Outcome::Watch(watcher) => watch::respond(Ok(watcher), renderer),
     }
 }

@@ -5,12 +5,12 @@ use std::slice;
 use coracle_api::{
     ApiError, Described, Message, Object, Time, json,
     meta::{ListMeta, PartialObjectMetadata},
-    table::MessageType,
 };
-use coracle_kinds::table::Column;
+use coracle_kinds::table::Heading;
 use serde_json::{Value, json};
 
 use super::render::metadata_only;
+use crate::catalog::Endpoint;
 
 /// Makes tables whose rows carry this much of their objects.
 #[derive(Clone, Copy, Default)]
@@ -33,20 +33,25 @@ impl Tabulator {
         }
     }
 
-    pub fn one(self, r#type: &'static MessageType, object: &Object, with_columns: bool) -> Result<Vec<u8>, ApiError> {
+    pub fn one(self, endpoint: Endpoint, object: &Object, with_columns: bool) -> Result<Vec<u8>, ApiError> {
         let resource_version = object.meta().decode()?.resource_version;
-        self.table(r#type, &ListMeta { resource_version, ..ListMeta::default() }, slice::from_ref(object), with_columns)
+        self.table(
+            endpoint,
+            &ListMeta { resource_version, ..ListMeta::default() },
+            slice::from_ref(object),
+            with_columns,
+        )
     }
 
     pub fn table(
         self,
-        r#type: &'static MessageType,
+        endpoint: Endpoint,
         metadata: &ListMeta,
         objects: &[Object],
         with_columns: bool,
     ) -> Result<Vec<u8>, ApiError> {
-        let (strategy, now) = (coracle_kinds::body_strategy(r#type), Time::now());
-        let columns = with_columns.then(|| Value::from_iter(strategy.profile.columns.iter().map(definition)));
+        let (r#type, strategy, now) = (endpoint.message(), endpoint.strategy(), Time::now());
+        let columns = with_columns.then(|| Value::from_iter(strategy.headings().iter().map(definition)));
         let mut out = br#"{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":"#.to_vec();
         json::write_item(ListMeta::TYPE, &metadata.encode(), &mut out);
         out.extend(format!(r#","columnDefinitions":{},"rows":["#, columns.unwrap_or_default()).bytes());
@@ -65,6 +70,6 @@ impl Tabulator {
     }
 }
 
-fn definition(Column { name, r#type, format, priority }: &Column) -> Value {
-    json!({"name": name, "type": r#type, "format": format, "description": "", "priority": priority})
+fn definition(Heading { name, r#type, format, description, priority }: &Heading) -> Value {
+    json!({"name": name, "type": r#type, "format": format, "description": description, "priority": priority})
 }

@@ -18,7 +18,7 @@ use super::{
     response::{self, Response},
 };
 use crate::{
-    catalog::Served,
+    catalog::Endpoint,
     pipeline::{Notice, Watcher},
 };
 
@@ -39,7 +39,7 @@ pub fn respond(watcher: Result<Watcher, ApiError>, renderer: Renderer) -> Result
     let frames = stream::unfold(Some((watcher, framer)), async |running| {
         let (mut watcher, mut framer) = running?;
         let notice = watcher.next().await?;
-        Some(match framer.notice(&watcher.served, notice) {
+        Some(match notice.and_then(|notice| framer.notice(watcher.served.main(), notice)) {
             Ok(frames) => (frames, Some((watcher, framer))),
             Err(error) => (framer.failure(&error), None),
         })
@@ -55,11 +55,11 @@ struct Framer {
 }
 
 impl Framer {
-    fn notice(&mut self, served: &Served, notice: Notice) -> Result<Vec<u8>, ApiError> {
+    fn notice(&mut self, endpoint: Endpoint, notice: Notice) -> Result<Vec<u8>, ApiError> {
         match notice {
-            Notice::Events(events) => events.iter().try_for_each(|event| self.event(served, event))?,
+            Notice::Events(events) => events.iter().try_for_each(|event| self.event(endpoint, event))?,
             Notice::Bookmark { revision, ends_initial_events } => {
-                self.bookmark(served, revision, ends_initial_events)?
+                self.bookmark(endpoint, revision, ends_initial_events)?
             }
         }
         Ok(mem::take(&mut self.out))
@@ -70,8 +70,8 @@ impl Framer {
         mem::take(&mut self.out)
     }
 
-    fn event(&mut self, served: &Served, event: &Arc<Event>) -> Result<(), ApiError> {
-        let is_shareable = self.renderer.format == Format::default() && served.strategy.view.is_none();
+    fn event(&mut self, endpoint: Endpoint, event: &Arc<Event>) -> Result<(), ApiError> {
+        let is_shareable = self.renderer.format == Format::default();
         if let Some(frame) = event.json().get().filter(|_| is_shareable) {
             self.out.extend_from_slice(frame);
             return Ok(());
@@ -82,33 +82,32 @@ impl Framer {
             EventKind::Modified => "MODIFIED",
             EventKind::Deleted => "DELETED",
         };
-        self.object(name, served.resource.message, &served.present(event.object.clone())?)?;
+        self.object(name, endpoint, &event.object)?;
         if is_shareable && Arc::strong_count(event) > 1 {
             event.json().get_or_init(|| self.out[start..].to_vec().into());
         }
         Ok(())
     }
 
-    fn bookmark(&mut self, served: &Served, revision: Revision, ends_initial_events: bool) -> Result<(), ApiError> {
-        let r#type = served.resource.message;
+    fn bookmark(&mut self, endpoint: Endpoint, revision: Revision, ends_initial_events: bool) -> Result<(), ApiError> {
         if self.renderer.format.projection == Projection::Table && !ends_initial_events {
             let metadata = ListMeta { resource_version: revision.to_string(), ..ListMeta::default() };
-            let table = self.renderer.tabulator.table(r#type, &metadata, &[], false)?;
+            let table = self.renderer.tabulator.table(endpoint, &metadata, &[], false)?;
             self.json_frame("BOOKMARK", |out| out.extend(table));
             return Ok(());
         }
         let mut marker = PartialObjectMetadata::default();
         marker.metadata.resource_version = revision.to_string();
         marker.metadata.annotations.extend(ends_initial_events.then(|| (INITIAL_EVENTS_END.into(), "true".into())));
-        self.object("BOOKMARK", r#type, &Object::new(&marker))
+        self.object("BOOKMARK", endpoint, &Object::new(&marker))
     }
 
-    fn object(&mut self, event: &str, r#type: &'static MessageType, object: &Object) -> Result<(), ApiError> {
+    fn object(&mut self, event: &str, endpoint: Endpoint, object: &Object) -> Result<(), ApiError> {
         if self.renderer.format.projection == Projection::Table {
-            let table = self.renderer.tabulator.one(r#type, object, mem::take(&mut self.owes_columns))?;
+            let table = self.renderer.tabulator.one(endpoint, object, mem::take(&mut self.owes_columns))?;
             self.json_frame(event, |out| out.extend(table));
         } else {
-            let (r#type, bytes) = self.renderer.project(r#type, object);
+            let (r#type, bytes) = self.renderer.project(endpoint.message(), object);
             self.frame(event, r#type, &bytes);
         }
         Ok(())

@@ -61,27 +61,30 @@ impl<'a> Call<'a> {
         stored.ok_or_else(|| ApiError::not_found(self.resource(), self.name))
     }
 
-    pub fn get(&self) -> Result<Object, ApiError> {
-        self.present(self.stored()?)
+    pub async fn get(&self) -> Result<Object, ApiError> {
+        self.present(self.stored()?).await
     }
 
     /// A stored object as this endpoint shows it.
-    pub(super) fn present(&self, stored: Object) -> Result<Object, ApiError> {
+    pub(super) async fn present(&self, stored: Object) -> Result<Object, ApiError> {
         if self.is_scale() {
-            Ok(Object::new(&self.scale_of(&*self.served().load(&stored)?)?))
+            Ok(Object::new(&self.scale_of(&*self.served().load(&stored).await?)?))
         } else {
-            self.served().present(stored)
+            self.served().present(stored).await
         }
     }
 
-    /// Stores the encoded object. `None` means that another write came first, and that nothing was stored.
+    /// Stores the encoded object, and gives it as this endpoint shows it. `None` means that another write came first, and that nothing was stored.
     pub(super) async fn commit(
         &self,
         commit: Commit,
         bytes: Vec<u8>,
         reserved: Reservation<'_>,
     ) -> Result<Option<Object>, ApiError> {
-        self.settle(reserved, commit, self.write(commit, bytes)).await
+        match self.settle(reserved, commit, self.write(commit, bytes)).await? {
+            Some(stored) => self.present(stored).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     async fn write(&self, commit: Commit, bytes: Vec<u8>) -> Result<Option<Object>, ApiError> {
@@ -92,9 +95,13 @@ impl<'a> Call<'a> {
             )));
         }
         let (collection, namespace, name) = (&self.served().collection, self.namespace, self.name);
+        let _admitted = match commit {
+            Commit::Create => self.pipeline.catalog.definitions.admit_create(self.served(), name).await?,
+            _ => None,
+        };
         let written = match (commit, self.options.dry_run) {
             (Commit::Create, true) if collection.get(namespace, name).is_some() => Err(WriteError::AlreadyExists),
-            (Commit::Create, true) => Ok(Object::from_foreign(self.served().stored_type(), &bytes)?),
+            (Commit::Create, true) => Ok(Object::unversioned(&bytes)),
             (Commit::Update(read) | Commit::Delete(read), true) => Ok(Object::stamp(&bytes, read)),
             (Commit::Create, false) => collection.create(namespace, name, bytes.into()).await,
             (Commit::Update(read), false) => collection.update(namespace, name, read, bytes.into()).await,

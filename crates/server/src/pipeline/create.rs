@@ -27,6 +27,10 @@ impl Call<'_> {
 
     /// Carries out a create that stores no object of its own, such as a binding or a review.
     pub(super) async fn perform(&self, operation: Operation, mut body: Box<dyn AnyKind>) -> Result<Outcome, ApiError> {
+        // In the body of a subresource, the uid is a precondition on its parent.
+        if self.endpoint.subresource.is_none() {
+            clear_system_fields(&mut *body);
+        }
         self.mutate(Change::Create, &mut *body)?;
         self.approve(Change::Create, &*body)?;
         operation(*self, body).await
@@ -57,9 +61,9 @@ impl Call<'_> {
         if !matches!(&*object.metadata().resource_version, "" | "0") {
             return Err(ApiError::bad_request("resourceVersion should not be set on objects to be created"));
         }
-        let bytes = self.served().encode(&mut *object)?;
+        let bytes = self.served().encode(&mut *object).await?;
         drop(object);
-        call.commit(Commit::Create, bytes, reserved).await?.map(|stored| self.present(stored)).transpose()
+        call.commit(Commit::Create, bytes, reserved).await
     }
 
     async fn insert_under_generated_name(&self, unnamed: &dyn AnyKind) -> Result<Object, ApiError> {

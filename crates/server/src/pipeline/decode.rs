@@ -32,16 +32,26 @@ pub fn fill(message: &mut dyn Message, body: &Body) -> Result<Findings, DecodeEr
     }
 }
 
+pub fn unsupported_media_type(accepted: &[&str]) -> ApiError {
+    let accepted = accepted.join(", ");
+    let message =
+        format!("the body of the request was in an unknown format - accepted media types include: {accepted}");
+    ApiError::new(415, "UnsupportedMediaType", message)
+}
+
 impl Call<'_> {
     pub(super) fn decode(&self, body: Body) -> Result<Box<dyn AnyKind>, ApiError> {
         let r#type = self.endpoint.message();
         let mut object = match body {
             Body::Typed(object) if object.message_type() == r#type => object,
+            Body::Protobuf(_) if r#type.is_custom() => {
+                return Err(unsupported_media_type(&[json::MEDIA_TYPE, yaml::MEDIA_TYPE]));
+            }
             encoded => {
                 let (mut object, kind) = (self.blank()?, r#type.kind);
                 let version = r#type.api_version.rsplit('/').next().unwrap_or_default();
                 let refuse = |cause| format!("{kind} in version {version:?} cannot be handled as a {kind}: {cause}");
-                let read = fill(&mut *object, &encoded).and_then(|findings| self.accept(findings));
+                let read = fill(&mut *object, &encoded).and_then(|findings| self.accept(&mut *object, findings));
                 read.map_err(|cause| ApiError::bad_request(refuse(cause)))?;
                 object
             }
@@ -64,20 +74,21 @@ impl Call<'_> {
     }
 
     /// Refuses a body that calls itself something else, or that has fields which it should not.
-    pub(super) fn accept(&self, Findings { api_version, kind, complaints }: Findings) -> Result<(), DecodeError> {
-        let expected = self.endpoint.message();
+    pub(super) fn accept(&self, object: &mut dyn AnyKind, findings: Findings) -> Result<(), DecodeError> {
+        let (Findings { api_version, kind, mut complaints }, expected) = (findings, self.endpoint.message());
         // Some clients still send this older version of an Eviction, which has the same fields.
         let is_alias = api_version == "policy/v1beta1" && expected.kind == "Eviction";
         let api_version = if is_alias { expected.api_version.into() } else { api_version };
         for (what, stated, expected) in
             [("API version", api_version, expected.api_version), ("kind", kind, expected.kind)]
         {
-            if !stated.is_empty() && stated != expected {
+            if stated != expected && (!stated.is_empty() || object.message_type().is_custom()) {
                 let message =
                     format!("the {what} in the data ({stated}) does not match the expected {what} ({expected})");
                 return Err(DecodeError::new(message));
             }
         }
+        complaints.extend(self.served().strategy.conform(object)?);
         self.hear(complaints)
     }
 

@@ -74,23 +74,22 @@ impl Call<'_> {
 
     async fn try_delete(&self, options: &DeleteOptions, consent: Consent) -> Result<Option<Outcome>, ApiError> {
         let stored = self.stored()?;
-        let mut object = self.served().load(&stored)?;
+        let mut object = self.served().load(&stored).await?;
         self.check_preconditions(options, object.metadata())?;
         if consent == Consent::Needed {
             self.approve(Change::Delete, &*object)?;
         }
 
         let fate = self.mark(&mut *object, options, Time::now());
-        let bytes = self.served().encode(&mut *object)?;
+        let bytes = self.served().encode(&mut *object).await?;
         let (commit, outcome): (_, fn(_) -> _) = match fate {
-            Fate::Keep if stored.has_content(&bytes) => return Ok(Some(Outcome::Object(self.present(stored)?))),
+            Fate::Keep if self.served().holds(&stored, &bytes) => {
+                return Ok(Some(Outcome::Object(self.present(stored).await?)));
+            }
             Fate::Keep => (Commit::Update(stored.revision()), Outcome::Object),
             Fate::Remove => (Commit::Delete(stored.revision()), Outcome::Removed),
         };
-        self.commit(commit, bytes, self.reserve_nothing())
-            .await?
-            .map(|stored| self.present(stored).map(outcome))
-            .transpose()
+        Ok(self.commit(commit, bytes, self.reserve_nothing()).await?.map(outcome))
     }
 
     pub fn check_preconditions(&self, options: &DeleteOptions, stored: &ObjectMeta) -> Result<(), ApiError> {

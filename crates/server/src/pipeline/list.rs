@@ -66,23 +66,38 @@ impl Call<'_> {
         let mut metadata = ListMeta { resource_version: snapshot.revision().to_string(), ..ListMeta::default() };
 
         let is_one_scope = !self.namespace.is_empty() || !self.resource().namespaced;
-        let items: Vec<_> = match selection.name().filter(|_| is_one_scope && options.r#continue.is_empty()) {
-            Some(name) => snapshot.get(self.namespace, name).filter(|it| selection.matches(it)).into_iter().collect(),
-            None => {
-                let limit = usize::try_from(options.limit).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-                let mut rest = snapshot.iter(&range).peekable();
-                let items: Vec<_> = rest.by_ref().filter(|it| selection.matches(it)).take(limit).collect();
-                if let (Some(last), Some(_)) = (items.last(), rest.peek()) {
-                    let (namespace, name) = (last.namespace().into(), last.name().into());
-                    metadata.r#continue =
-                        Continuation { revision: Some(snapshot.revision().0), namespace, name }.token();
-                    metadata.remaining_item_count = selection.is_everything().then(|| rest.count() as i64);
-                }
-                items
+        if let Some(name) = selection.name().filter(|_| is_one_scope && options.r#continue.is_empty()) {
+            let items = self.take(&mut snapshot.get(self.namespace, name).into_iter(), &selection, 1).await?;
+            return Ok(Page { metadata, items });
+        }
+        let limit = usize::try_from(options.limit).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+        let mut rest = snapshot.iter(&range).peekable();
+        let items = self.take(&mut rest, &selection, limit).await?;
+        if let (Some(last), Some(_)) = (items.last(), rest.peek()) {
+            let (namespace, name) = (last.namespace().into(), last.name().into());
+            metadata.r#continue = Continuation { revision: Some(snapshot.revision().0), namespace, name }.token();
+            metadata.remaining_item_count = selection.is_everything().then(|| rest.count() as i64);
+        }
+        Ok(Page { metadata, items })
+    }
+
+    /// Up to `limit` selected objects, as this resource shows them. It reads nothing past the last of a full page.
+    pub(super) async fn take(
+        &self,
+        stored: &mut (dyn Iterator<Item = &Object> + Send),
+        selection: &Selection,
+        limit: usize,
+    ) -> Result<Vec<Object>, ApiError> {
+        let mut items = Vec::new();
+        loop {
+            let mut batch: Vec<_> =
+                stored.filter(|it| selection.matches(it)).take(limit - items.len()).cloned().collect();
+            if batch.is_empty() {
+                return Ok(items);
             }
-        };
-        let items = items.into_iter().map(|stored| self.served().present(stored.clone()));
-        Ok(Page { metadata, items: items.collect::<Result<_, _>>()? })
+            self.served().present_all(&mut batch).await?;
+            items.extend(batch.into_iter().filter(|shown| selection.content.matches(shown)));
+        }
     }
 
     /// A get among objects that are not stored.

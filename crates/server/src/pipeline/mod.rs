@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use coracle_api::{
     ApiError, Object,
-    meta::Status,
+    meta::{DeleteOptions, Status},
     request::{Action, Page, Request, Target, WriteOptions},
 };
 use coracle_pki::Keys;
@@ -30,7 +30,12 @@ pub use self::{
     update::Edit,
     watch::{Notice, Watcher},
 };
-use crate::{Caller, Config, allocation::Ledger, catalog::Catalog, operations};
+use crate::{
+    Caller, Config,
+    allocation::Ledger,
+    catalog::{Catalog, Served},
+    operations,
+};
 
 pub const MAX_BODY_BYTES: usize = 3 << 20;
 
@@ -70,6 +75,14 @@ impl Pipeline {
         Box::pin(async { self.answer(&self.itself, Request { target, action }).await.outcome })
     }
 
+    /// Deletes an object whose definition is going, without asking admission, whose webhooks may be gone already.
+    pub async fn purge(&self, served: &Arc<Served>, object: Object) -> Result<(), ApiError> {
+        let (namespace, name, endpoint) = (object.namespace(), object.name(), served.main());
+        let (options, warnings) = (&WriteOptions::default(), &Warnings::default());
+        let call = Call { pipeline: self, endpoint, caller: &self.itself, namespace, name, options, warnings };
+        call.delete_admitted(&DeleteOptions::default()).await.map(drop)
+    }
+
     pub async fn handle(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Answer {
         if matches!(request.action, Action::Get | Action::List(_) | Action::Watch(_)) {
             return self.answer(caller, request).await;
@@ -87,7 +100,8 @@ impl Pipeline {
 
     async fn dispatch(&self, caller: &Caller, request: Request, warnings: &Warnings) -> Result<Outcome, ApiError> {
         let Request { target, action } = request;
-        let endpoint = self.catalog.resolve(&target)?;
+        let served = self.catalog.find(&target.resource)?;
+        let endpoint = served.endpoint(&target)?;
         if !endpoint.allows(action.verb()) || !fits(&action, &target, endpoint.served.resource.namespaced) {
             return Err(ApiError::method_not_allowed(
                 "the server does not allow this method on the requested resource",
@@ -99,7 +113,7 @@ impl Pipeline {
                 target.name
             )));
         }
-        warnings.extend(endpoint.served.strategy.profile.deprecation.map(str::to_owned));
+        warnings.extend(served.strategy.deprecation().map(str::to_owned));
         let (namespace, name) = (&*target.namespace, &*target.name);
         let call =
             Call { pipeline: self, endpoint, caller, namespace, name, options: &WriteOptions::default(), warnings };
@@ -110,7 +124,7 @@ impl Pipeline {
             Action::List(options) if let Some(objects) = operations::computed(&call) => {
                 call.select(objects, &options).map(Outcome::Page)
             }
-            Action::Get => call.get().map(Outcome::Object),
+            Action::Get => call.get().await.map(Outcome::Object),
             Action::List(options) => call.list(&options).await.map(Outcome::Page),
             Action::Watch(options) => call.watch(&options).await.map(Outcome::Watch),
             Action::Create(body, options) => {

@@ -1,6 +1,9 @@
 //! Keeps `managedFields` true on every write.
 
-use std::{mem, sync::OnceLock};
+use std::{
+    mem,
+    sync::{LazyLock, OnceLock},
+};
 
 use coracle_api::{
     AnyKind, ApiError, Time, json,
@@ -10,7 +13,7 @@ use coracle_api::{
 };
 use coracle_kinds::Ownable;
 use coracle_merge::{Ignored, Writer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Call;
 
@@ -32,6 +35,10 @@ pub(super) fn encode_unowned(object: &mut dyn AnyKind) -> Vec<u8> {
 /// The JSON of a kind's zero value.
 fn blank_tree(r#type: &'static MessageType) -> &'static Value {
     static TREES: [OnceLock<Value>; MESSAGES.len()] = [const { OnceLock::new() }; MESSAGES.len()];
+    static EMPTY: LazyLock<Value> = LazyLock::new(|| Value::Object(Map::new()));
+    if r#type.is_custom() {
+        return &EMPTY;
+    }
     let index = MESSAGES.partition_point(|message| message.name < r#type.name);
     TREES[index].get_or_init(|| tree(r#type, &[], &|_| true).unwrap_or_default())
 }
@@ -40,7 +47,7 @@ impl Call<'_> {
     pub(super) fn writer(&self) -> Writer<'_> {
         let r#type = self.endpoint.message();
         Writer {
-            schema: r#type,
+            schema: self.served().strategy.merge_schema().filter(|_| !self.is_scale()).unwrap_or(r#type),
             blank: blank_tree(r#type),
             api_version: r#type.api_version,
             kind: r#type.kind,

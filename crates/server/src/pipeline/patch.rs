@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{
     Call, Edit,
+    decode::unsupported_media_type,
     ownership::{encode_unowned, tree},
 };
 
@@ -35,6 +36,10 @@ impl Patch {
 
 impl Call<'_> {
     pub(super) fn parse_patch(&self, style: PatchType, body: &[u8]) -> Result<Edit<'static>, ApiError> {
+        let styles = PatchType::of(self.resource().message);
+        if !styles.contains(&style) {
+            return Err(unsupported_media_type(&Vec::from_iter(styles.iter().map(|style| style.media_type()))));
+        }
         let malformed = |cause| ApiError::bad_request(format!("error decoding patch: {cause}"));
         if style != PatchType::Apply {
             return Ok(Edit::Patch(Patch { style, body: json::parse(body).map_err(malformed)? }));
@@ -61,7 +66,7 @@ impl Call<'_> {
             new.slot(field.number).iter_mut().for_each(|slot| slot.clear());
         }
         json::read_value_into(&mut *new, &patched)
-            .and_then(|findings| self.accept(findings))
+            .and_then(|findings| self.accept(&mut *new, findings))
             .map_err(unusable_result)?;
         self.set_defaults(&mut *new);
         self.place(&mut *new)?;
@@ -83,6 +88,7 @@ impl Call<'_> {
 
         let mut new = self.blank()?;
         json::read_value_into(&mut *new, &object).map_err(ApiError::bad_request)?;
+        self.served().strategy.conform(&mut *new).map_err(ApiError::bad_request)?;
         new.metadata_mut().managed_fields = entries;
         self.set_defaults(&mut *new);
         self.place(&mut *new)?;

@@ -10,7 +10,6 @@ use serde_json::Value;
 use super::{Call, Outcome, call::Commit, options, patch::Patch};
 use crate::{admission::Change, allocation::Reservation};
 
-const REPLICAS: &str = "spec.replicas";
 const MODIFIED: &str = "the object has been modified; please apply your changes to the latest version and try again";
 
 /// How the new object comes from the old one. It is done again whenever another write comes first.
@@ -62,7 +61,7 @@ impl<'a> Call<'a> {
     }
 
     async fn try_update(&self, stored: Object, edit: &Edit<'_>) -> Result<Option<Object>, ApiError> {
-        let mut old = self.served().load(&stored)?;
+        let mut old = self.served().load(&stored).await?;
         let (mut new, reserved) = match edit {
             Edit::Direct(change) => {
                 let mut new = old.boxed_clone();
@@ -77,18 +76,18 @@ impl<'a> Call<'a> {
                 (new, reserved)
             }
         };
-        let bytes = self.served().encode(&mut *new)?;
+        let bytes = self.served().encode(&mut *new).await?;
         let commit = if self.ends_deletion(&*new, &*old) {
             Commit::Delete(stored.revision())
-        } else if stored.has_content(&bytes)
-            || self.only_times_differ(&mut *new, &mut old.metadata_mut().managed_fields, &stored)?
+        } else if self.served().holds(&stored, &bytes)
+            || self.only_times_differ(&mut *new, &mut old.metadata_mut().managed_fields, &stored).await?
         {
-            return self.present(stored).map(Some);
+            return self.present(stored).await.map(Some);
         } else {
             Commit::Update(stored.revision())
         };
         drop((old, new));
-        self.commit(commit, bytes, reserved).await?.map(|stored| self.present(stored)).transpose()
+        self.commit(commit, bytes, reserved).await
     }
 
     /// What the client wants in place of `old`, with its owners, as admission has changed it.
@@ -137,8 +136,8 @@ impl<'a> Call<'a> {
 
     /// Edits the object's Scale, which is what admission sees, and carries the result over.
     fn rescaled(&self, old: &mut dyn AnyKind, edit: &Edit) -> Result<Box<dyn AnyKind>, ApiError> {
-        let mut old_scale = self.scale_of(old)?;
-        old_scale.metadata.managed_fields = scale::project(&old.metadata().managed_fields, REPLICAS);
+        let (mut old_scale, replicas) = (self.scale_of(old)?, self.served().strategy.replicas_path());
+        old_scale.metadata.managed_fields = scale::project(&old.metadata().managed_fields, replicas);
         let proposed = self.proposed(&mut old_scale, edit)?;
         let new_scale = proposed.downcast_ref::<Scale>().ok_or_else(ApiError::no_such_path)?;
 
@@ -147,7 +146,7 @@ impl<'a> Call<'a> {
         let (meta, api_version) = (new.metadata_mut(), self.resource().api_version());
         meta.resource_version.clone_from(&new_scale.metadata.resource_version);
         let owners = mem::take(&mut meta.managed_fields);
-        meta.managed_fields = scale::write_back(owners, &new_scale.metadata.managed_fields, api_version, REPLICAS);
+        meta.managed_fields = scale::write_back(owners, &new_scale.metadata.managed_fields, api_version, replicas);
         self.make_valid(&mut *new, old)?;
         self.approve(Change::Update(&old_scale), new_scale)?;
         Ok(new)
@@ -163,7 +162,7 @@ impl<'a> Call<'a> {
     }
 
     /// A write that defaulting or admission undoes still moves its manager's time, which is not worth a revision.
-    fn only_times_differ(
+    async fn only_times_differ(
         &self,
         new: &mut dyn AnyKind,
         live: &mut Vec<ManagedFieldsEntry>,
@@ -174,7 +173,7 @@ impl<'a> Call<'a> {
             return Ok(false);
         }
         mem::swap(owners, live);
-        Ok(stored.has_content(&self.served().encode(new)?))
+        Ok(self.served().holds(stored, &self.served().encode(new).await?))
     }
 
     fn check_name(&self, object: &dyn AnyKind) -> Result<(), ApiError> {

@@ -91,7 +91,7 @@ impl Fixtures {
             (None, _) => ("", Action::Create(Body::Typed(wanted.boxed_clone()), own_options())),
             (Some(_), None) => return Ok(()),
             (Some(stored), Some(mend)) => {
-                let mut mended = served.load(&stored)?;
+                let mut mended = served.load(&stored).await?;
                 mend(&mut *mended, wanted);
                 if stored.has_content(&mended.encode()) {
                     return Ok(());

@@ -1,6 +1,7 @@
 //! The objects that the server makes and looks after by itself.
 
 mod api_services;
+mod definitions;
 mod events;
 mod fixtures;
 mod kubernetes_service;
@@ -72,7 +73,12 @@ impl Upkeep {
     pub async fn run(&self) {
         let pipeline = &*self.pipeline;
         let keepers = join_all(self.all().map(|fixtures| fixtures.keep(pipeline)));
-        tokio::join!(keepers, restore_addresses(pipeline), events::expire(pipeline, Time::now));
+        tokio::join!(
+            keepers,
+            definitions::keep(pipeline),
+            restore_addresses(pipeline),
+            events::expire(pipeline, Time::now)
+        );
     }
 
     /// The name of each readiness check, and whether its objects exist.

@@ -22,7 +22,7 @@ pub struct Event {
 }
 
 impl Event {
-    pub(super) fn new(kind: EventKind, object: Object) -> Arc<Self> {
+    pub fn new(kind: EventKind, object: Object) -> Arc<Self> {
         Arc::new(Self { kind, object, json: OnceLock::new() })
     }
 
