@@ -2,7 +2,7 @@
 
 use coracle_api::authentication::UserInfo;
 use coracle_api::autoscaling_v1::{ScaleSpec, ScaleStatus};
-use coracle_api::{AnyKind, Described, Kind, Time};
+use coracle_api::{AnyKind, Described, Kind, Object, Time};
 
 use crate::check::Checker;
 use crate::rules::metadata::NameRule;
@@ -70,6 +70,8 @@ impl Selectable {
 /// The facts about a kind that do not depend on the object.
 #[derive(Debug)]
 pub struct Profile {
+    /// The body is answered and never stored, so the rules for `metadata` and `status` do not apply.
+    pub is_question: bool,
     pub names: NameRule,
     /// Finalizers other than the standard ones need a domain prefix.
     pub prefixed_finalizers: bool,
@@ -98,6 +100,7 @@ pub struct Profile {
 
 impl Profile {
     pub const USUAL: Self = Self {
+        is_question: false,
         names: NameRule::Subdomain,
         prefixed_finalizers: true,
         counts_generations: false,
@@ -112,6 +115,8 @@ impl Profile {
         selectable: &[],
         columns: &[NAME, CREATED_AT],
     };
+
+    pub const QUESTION: Self = Self { is_question: true, ..Self::USUAL };
 }
 
 /// What is particular to a kind. Metadata is checked for every kind and needs no rule here.
@@ -162,7 +167,11 @@ pub(crate) trait Strategy: AnyKind + Described {
     fn canonicalize(&mut self) {}
 
     fn ownable(part: Part) -> Ownable {
-        Ownable::AllBut(if part == Part::Status { Self::PROFILE.status_ignores } else { &["status"] })
+        Ownable::AllBut(match part {
+            _ if Self::PROFILE.is_question => &[],
+            Part::Status => Self::PROFILE.status_ignores,
+            _ => &["status"],
+        })
     }
 
     /// The seconds that the object gets to shut down, for a kind that is deleted gracefully.
@@ -218,4 +227,7 @@ pub trait View: Kind {
 
     fn from_stored(stored: Self::Stored) -> Self;
     fn into_stored(self) -> Self::Stored;
+
+    /// Gives back what the view could not show of `previous`, where a write has not changed it.
+    fn restore(_stored: &mut Self::Stored, _previous: &Object) {}
 }

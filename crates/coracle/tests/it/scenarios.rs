@@ -38,7 +38,20 @@ macro_rules! scenarios {
     )*};
 }
 
-scenarios![admission, deletion, documents, eviction, identity, lists, patches, pod_admission, services, watches, writes];
+scenarios![
+    admission,
+    autoscalers,
+    deletion,
+    documents,
+    eviction,
+    identity,
+    lists,
+    patches,
+    pod_admission,
+    services,
+    watches,
+    writes
+];
 
 async fn play(file: &[u8]) {
     let cluster = Cluster::start(SERVER_ONLY);

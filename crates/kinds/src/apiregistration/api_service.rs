@@ -7,8 +7,9 @@ use crate::check::{Checker, Omitted};
 use crate::rules::conditions::CONDITION_STATUSES;
 use crate::rules::metadata::{NameRule, keep_metadata};
 use crate::rules::names::{dns_1035_label, dns_subdomain};
+use crate::rules::net::port_number;
 use crate::rules::numbers::between;
-use crate::rules::webhook::{DEFAULT_PORT, WebhookService};
+use crate::rules::webhook::DEFAULT_PORT;
 use crate::strategy::{Context, Part, Profile, Strategy, spec_and_status};
 use crate::table::{AGE, Column, NAME, Row, age, row};
 
@@ -88,9 +89,10 @@ fn check_spec(spec: &APIServiceSpec, at: &Checker) {
     at.field("versionPriority").check(spec.version_priority, between(1, 1000));
     let has_authority = !spec.ca_bundle.is_empty();
     match &spec.service {
-        Some(it) => {
-            WebhookService { namespace: &it.namespace, name: &it.name, port: it.port, path: None }
-                .check(&at.field("service"));
+        Some(service) => {
+            at.field("service.namespace").present(&service.namespace);
+            at.field("service.name").present(&service.name);
+            at.field("service.port").check(service.port, port_number);
         }
         None if has_authority => at.field("caBundle").invalid(Omitted, "needs a service"),
         None => {}

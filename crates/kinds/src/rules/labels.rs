@@ -36,7 +36,7 @@ pub fn check_requirement(requirement: &LabelSelectorRequirement, at: &Checker) {
     check_label_values(&requirement.values, at);
 }
 
-pub(super) fn check_label_values(values: &[String], requirement: &Checker) {
+pub fn check_label_values(values: &[String], requirement: &Checker) {
     requirement.field("values").each(values, |value, at| {
         at.check(value, label_value);
     });

@@ -19,9 +19,13 @@ pub struct WebhookService<'a> {
 }
 
 impl WebhookService<'_> {
-    pub fn check(&self, at: &Checker) {
-        at.field("namespace").present(self.namespace);
-        at.field("name").present(self.name);
+    /// Upstream blames a missing name on the namespace, and the reverse. The message says which it is.
+    fn check(&self, at: &Checker) {
+        for (value, what, field) in [(self.name, "name", "namespace"), (self.namespace, "namespace", "name")] {
+            if value.is_empty() {
+                at.field(field).missing(format_args!("the service's {what} is missing"));
+            }
+        }
         at.field("port").check(self.port, port_number);
         at.field("path").check(self.path, service_path);
     }

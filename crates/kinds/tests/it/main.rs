@@ -94,7 +94,9 @@ impl Subject {
     fn create(&self, base: &Value, changes: &Changes) -> Written {
         let mut object = self.decode(base.clone(), changes);
         let meta = object.metadata_mut();
-        (meta.uid, meta.creation_timestamp) = ("uid-1".into(), Some(Time::from_seconds(CREATED)));
+        if !self.strategy.profile.is_question {
+            (meta.uid, meta.creation_timestamp) = ("uid-1".into(), Some(Time::from_seconds(CREATED)));
+        }
         if self.resource.namespaced && meta.namespace.is_empty() {
             meta.namespace = "default".into();
         }

@@ -69,3 +69,7 @@
       extra: {authentication.kubernetes.io/credential-id: [$certificate]}
       resourceAttributes: {namespace: none, verb: get, resource: pods}
   expect: {status: {allowed: true}}
+- rule: A review loses the metadata that only the server sets, before it must have none
+  send: POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews
+  body: {metadata: {uid: a, creationTimestamp: "2025-01-01T00:00:00Z"}, spec: {nonResourceAttributes: {path: /, verb: get}}}
+  expect: {metadata: {uid: null}}

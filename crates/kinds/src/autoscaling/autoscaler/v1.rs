@@ -2,11 +2,11 @@
 
 use std::mem;
 
-use coracle_api::Time;
 use coracle_api::autoscaling::{self as v2, MetricSpec, MetricStatus, MetricValueStatus, ResourceMetricStatus};
 use coracle_api::autoscaling_v1::{
     CrossVersionObjectReference, HorizontalPodAutoscaler, HorizontalPodAutoscalerSpec, HorizontalPodAutoscalerStatus,
 };
+use coracle_api::{Object, Time};
 
 use super::annotations;
 use super::metrics::{CPU, RESOURCE, cpu_metric, default_metrics};
@@ -114,6 +114,18 @@ impl View for HorizontalPodAutoscaler {
         stored.spec.metrics.extend(spec.target_cpu_utilization_percentage.map(cpu_metric));
         default_metrics(&mut stored.spec.metrics);
         stored
+    }
+
+    /// The annotations lose the place of the CPU metric, and some values that their source seldom has.
+    fn restore(stored: &mut Stored, previous: &Object) {
+        let Ok(previous) = previous.decode::<Stored>() else { return };
+        let shown = Self::from_stored(previous.clone()).into_stored();
+        if stored.spec == shown.spec {
+            stored.spec = previous.spec;
+        }
+        if stored.status == shown.status {
+            stored.status = previous.status;
+        }
     }
 }
 

@@ -27,6 +27,9 @@ cases:
   - webhooks[0].clientConfig Required
   - webhooks[0].sideEffects Required
   - webhooks[0].admissionReviewVersions Required
+- name: a service without a name is blamed on its namespace, as upstream does
+  set: {"webhooks[0].clientConfig.service.name": null}
+  causes: ["webhooks[0].clientConfig.service.namespace Required"]
 - name: names are distinct
   set: {"webhooks[1]": *hook}
   causes: ["webhooks[1].name Duplicate"]
