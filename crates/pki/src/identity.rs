@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate};
 
 use crate::Error;
@@ -14,6 +16,12 @@ impl Identity {
         Self { user: user.into(), groups: groups.iter().map(|&group| group.into()).collect() }
     }
 
+    /// The user and the groups of a service account.
+    pub fn service_account(namespace: &str, name: &str) -> Self {
+        let groups = ["system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
+        Self::new(&format!("system:serviceaccount:{namespace}:{name}"), &groups)
+    }
+
     /// Reads a DER certificate, such as the first of a connection's `peer_certificates`. It does not verify it.
     pub fn from_certificate(der: &[u8]) -> Result<Self, Error> {
         let (_, certificate) = X509Certificate::from_der(der).map_err(|cause| unusable(&cause.to_string()))?;
@@ -25,6 +33,12 @@ impl Identity {
             groups: subject.iter_organization().map(text).collect::<Result<_, _>>()?,
         })
     }
+}
+
+/// The seconds since 1970 in which a DER certificate is valid.
+pub fn validity(der: &[u8]) -> Result<RangeInclusive<i64>, Error> {
+    let (_, certificate) = X509Certificate::from_der(der).map_err(|cause| Error::unusable("certificate", cause))?;
+    Ok(certificate.validity().not_before.timestamp()..=certificate.validity().not_after.timestamp())
 }
 
 fn text(attribute: &AttributeTypeAndValue<'_>) -> Result<String, Error> {

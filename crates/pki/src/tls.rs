@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier};
 
-use crate::{Credential, Error};
+use crate::{Credential, Error, trust::Bundle};
 
 /// Whether a server talks to clients that show no certificate. One that is shown must always be valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,10 +43,24 @@ pub fn server_config(
 
 /// Settings for a client that trusts only `authority_pem`. The caller adds the ALPN protocols that it speaks.
 pub fn client_config(authority_pem: &str, credential: Option<&Credential>) -> Result<ClientConfig, Error> {
-    let builder = ClientConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions()
-        .expect("ring supports the default TLS versions")
-        .with_root_certificates(roots(authority_pem)?);
+    identified(client_builder().with_root_certificates(roots(authority_pem)?), credential)
+}
+
+/// Settings for a client of a server outside the cluster. An empty bundle stands for the host's authorities.
+pub fn outside_client_config(ca_bundle: &[u8], credential: Option<&Credential>) -> Result<ClientConfig, Error> {
+    let verifier = Arc::new(Bundle::new(ca_bundle)?);
+    identified(client_builder().dangerous().with_custom_certificate_verifier(verifier), credential)
+}
+
+fn client_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    builder.expect("ring supports the default TLS versions")
+}
+
+fn identified(
+    builder: ConfigBuilder<ClientConfig, WantsClientCert>,
+    credential: Option<&Credential>,
+) -> Result<ClientConfig, Error> {
     match credential.map(parse_credential).transpose()? {
         Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|cause| Error::unusable(KEY, cause)),
         None => Ok(builder.with_no_client_auth()),

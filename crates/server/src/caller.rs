@@ -1,5 +1,7 @@
 //! Who is asking.
 
+use std::sync::Arc;
+
 use coracle_api::authentication::{ExtraValue, UserInfo};
 use coracle_pki::Identity;
 use ring::digest::{SHA256, digest};
@@ -8,15 +10,35 @@ use ring::digest::{SHA256, digest};
 pub const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 pub const CERTIFICATE_PREFIX: &str = "X509SHA256=";
 
+/// Its members may do anything, whatever the authorizers say.
+pub const MASTERS: &str = "system:masters";
+pub const AUTHENTICATED: &str = "system:authenticated";
+pub const UNAUTHENTICATED: &str = "system:unauthenticated";
+pub const ANONYMOUS: &str = "system:anonymous";
+
 #[derive(Debug)]
 pub struct Caller {
     pub user: UserInfo,
+    /// Who really asks, if `user` is being impersonated.
+    pub impersonator: Option<Arc<Caller>>,
 }
 
 impl Caller {
-    pub fn authenticated(Identity { user, mut groups }: Identity) -> Self {
-        groups.push("system:authenticated".into());
-        Self { user: UserInfo { username: user, groups, ..UserInfo::default() } }
+    /// Adds the group of all who are authenticated, unless the user is said to be anonymous.
+    pub fn new(mut user: UserInfo) -> Self {
+        let group = if user.username == ANONYMOUS { UNAUTHENTICATED } else { AUTHENTICATED };
+        if !user.groups.iter().any(|it| it == group || it == UNAUTHENTICATED) {
+            user.groups.push(group.into());
+        }
+        Self { user, impersonator: None }
+    }
+
+    pub fn authenticated(Identity { user, groups }: Identity) -> Self {
+        Self::new(UserInfo { username: user, groups, ..UserInfo::default() })
+    }
+
+    pub fn anonymous() -> Self {
+        Self::authenticated(Identity::new(ANONYMOUS, &[]))
     }
 
     /// The holder of a certificate that has been verified.

@@ -13,6 +13,7 @@ mod catalog;
 mod http;
 mod local;
 mod operations;
+mod outbound;
 mod pipeline;
 mod server;
 #[cfg(test)]

@@ -13,8 +13,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::Gateway;
-use crate::Caller;
+use super::{Gateway, identity::Peer};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a connection may be silent before it is closed (HTTP/1.1) or pinged (HTTP/2).
@@ -51,15 +50,14 @@ impl Gateway {
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         stream.set_nodelay(true)?;
         let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
-        let (_, session) = stream.get_ref();
-        let certificate = session.peer_certificates().and_then(<[_]>::first);
-        let user = certificate.map(|certificate| Caller::certified(certificate)).transpose()?.map(Arc::new);
+        let (socket, session) = stream.get_ref();
+        let peer = Arc::new(Peer::new(socket.peer_addr()?, session.peer_certificates().and_then(<[_]>::first))?);
         let is_http2 = session.alpn_protocol() == Some(b"h2");
 
         let service = service_fn(move |request| {
-            let (gateway, user) = (self.clone(), user.clone());
+            let (gateway, peer) = (self.clone(), peer.clone());
             // Boxed, so that an idle connection does not hold room for the largest request.
-            Box::pin(async move { Ok::<_, Infallible>(gateway.answer(user, request).await) })
+            Box::pin(async move { Ok::<_, Infallible>(gateway.answer(&peer, request).await) })
         });
         if is_http2 {
             let mut http2 = http2::Builder::new(TokioExecutor::new());

@@ -4,6 +4,7 @@ mod accept;
 mod action;
 mod documents;
 mod health;
+mod identity;
 mod listen;
 mod pod_streams;
 mod query;
@@ -13,6 +14,7 @@ mod response;
 mod route;
 mod table;
 mod tunnel;
+mod wanted;
 mod watch;
 
 use std::sync::Arc;
@@ -23,7 +25,9 @@ use hyper::body::Incoming;
 use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 
-use self::{documents::Documents, query::Query, render::Renderer, response::Response};
+use self::{
+    documents::Documents, identity::Peer, query::Query, render::Renderer, response::Response, route::ResourcePath,
+};
 use crate::{Caller, pipeline::Pipeline, upkeep::Upkeep};
 
 pub struct Gateway {
@@ -42,38 +46,43 @@ impl Gateway {
         node_tls: TlsConnector,
         shutdown: CancellationToken,
     ) -> Self {
-        Self { documents: Documents::new(pipeline.config.address), pipeline, upkeep, node_tls, shutdown }
+        Self { documents: Documents::new(pipeline.clone()), pipeline, upkeep, node_tls, shutdown }
     }
 
-    /// `caller` is the holder of the connection's certificate, if it has one.
-    async fn answer(&self, caller: Option<Arc<Caller>>, request: http::Request<Incoming>) -> Response {
+    async fn answer(&self, peer: &Peer, request: http::Request<Incoming>) -> Response {
         let (request, mut body) = request.into_parts();
-        let response = self.route(caller, request, &mut body).await;
+        let response = self.exchange(peer, &request, &mut body).await;
         // A client that is still sending may not see the answer, and unread bytes would cost it the connection.
         action::drain(body).await;
         response.unwrap_or_else(|error| Renderer::default().error(&error))
     }
 
+    /// No path is routed, and no body is kept, before the caller is known to be allowed.
+    async fn exchange(&self, peer: &Peer, request: &Parts, body: &mut Incoming) -> Result<Response, ApiError> {
+        let (path, query) = (route::parse(request.uri.path()), Query::parse(request.uri.query()));
+        let attributes = wanted::attributes(request, path.as_ref(), &query);
+        let caller = self.identify(peer, request).await?;
+        self.pipeline.decide(&caller.user, &attributes).await.enforce(&caller.user, &attributes)?;
+        self.route(&caller, request, path.clone(), &query, body).await
+    }
+
     async fn route(
         &self,
-        caller: Option<Arc<Caller>>,
-        request: Parts,
+        caller: &Arc<Caller>,
+        request: &Parts,
+        path: Option<ResourcePath>,
+        query: &Query<'_>,
         body: &mut Incoming,
     ) -> Result<Response, ApiError> {
-        let (path, query) = (request.uri.path(), Query::parse(request.uri.query()));
-        if let Some(public) = self.health(path, &query).or_else(|| documents::version(path)) {
-            return Ok(public);
-        }
-        let caller = caller.ok_or_else(ApiError::unauthorized)?;
-        if request.headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
-            return Err(ApiError::new(403, "Forbidden", "this server does not support impersonation"));
-        }
-        match route::parse(path) {
+        let plain = request.uri.path();
+        match path {
             Some(path) if pod_streams::handles(&path.target) => {
-                Box::pin(self.pod_stream(&request, &path.target, &query)).await
+                Box::pin(self.pod_stream(request, &path.target, query)).await
             }
-            Some(path) => self.resource(&caller, &request, path, &query, body).await,
-            None => self.documents.get(&request, &query).await,
+            Some(path) => self.resource(caller, request, path, query, body).await,
+            None if let Some(response) = self.health(plain, query) => Ok(response),
+            None if let Some(response) = documents::version(plain) => Ok(response),
+            None => self.documents.get(request, query).await,
         }
     }
 }

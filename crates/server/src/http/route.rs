@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use coracle_api::request::{ResourceName, Target};
 use percent_encoding::percent_decode_str;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResourcePath {
     pub target: Target,
     /// Whether it is of the older form `/api/v1/watch/pods`.

@@ -30,9 +30,9 @@ pub fn find(body: &MessageType) -> Option<Operation> {
         (TokenRequest::TYPE, |call, body| answer(&call, body, token::issue)),
         (TokenReview::TYPE, |call, body| answer(&call, body, token::review)),
         (SelfSubjectReview::TYPE, |call, body| answer(&call, body, reviews::own_identity)),
-        (SubjectAccessReview::TYPE, |call, body| answer(&call, body, reviews::access)),
-        (LocalSubjectAccessReview::TYPE, |call, body| answer(&call, body, reviews::local_access)),
-        (SelfSubjectAccessReview::TYPE, |call, body| answer(&call, body, reviews::own_access)),
+        (SubjectAccessReview::TYPE, |call, body| Box::pin(answer_later(call, body, reviews::access))),
+        (LocalSubjectAccessReview::TYPE, |call, body| Box::pin(answer_later(call, body, reviews::local_access))),
+        (SelfSubjectAccessReview::TYPE, |call, body| Box::pin(answer_later(call, body, reviews::own_access))),
         (SelfSubjectRulesReview::TYPE, |call, body| answer(&call, body, reviews::own_rules)),
     ];
     OPERATIONS.iter().find(|(r#type, _)| *r#type == body).map(|(_, operation)| *operation)
@@ -56,6 +56,20 @@ fn answer<K: AnyKind>(
     });
     Box::pin(ready(filled))
 }
+
+/// The same for a question that may have to be put to another server.
+async fn answer_later<K: AnyKind>(
+    call: Call<'_>,
+    body: Box<dyn AnyKind>,
+    fill: for<'a> fn(&'a Call, &'a mut K) -> Filled<'a>,
+) -> Result<Outcome, ApiError> {
+    let mut question = typed::<K>(body)?;
+    call.track_create(&mut *question)?;
+    fill(&call, &mut question).await?;
+    Ok(Outcome::Created(Object::new(&*question)))
+}
+
+type Filled<'a> = BoxFuture<'a, Result<(), ApiError>>;
 
 fn typed<K: AnyKind>(body: Box<dyn AnyKind>) -> Result<Box<K>, ApiError> {
     body.downcast().ok_or_else(|| ApiError::internal("an operation was given a body of another type"))

@@ -3,12 +3,18 @@
 use coracle_api::{
     ApiError, Time,
     authentication::SelfSubjectReview,
-    authorization::{LocalSubjectAccessReview, SelfSubjectAccessReview, SelfSubjectRulesReview, SubjectAccessReview},
+    authorization::{
+        LocalSubjectAccessReview, SelfSubjectAccessReview, SelfSubjectRulesReview, SubjectAccessReview,
+        SubjectAccessReviewSpec,
+    },
     meta::ObjectMeta,
 };
 
-use super::validate;
-use crate::{access, pipeline::Call};
+use super::{Filled, validate};
+use crate::{
+    access::{self, Attributes},
+    pipeline::Call,
+};
 
 pub fn own_identity(call: &Call, review: &mut SelfSubjectReview) -> Result<(), ApiError> {
     review.metadata = ObjectMeta { creation_timestamp: Some(Time::now()), ..ObjectMeta::default() };
@@ -16,22 +22,33 @@ pub fn own_identity(call: &Call, review: &mut SelfSubjectReview) -> Result<(), A
     Ok(())
 }
 
-pub fn access(_: &Call, review: &mut SubjectAccessReview) -> Result<(), ApiError> {
-    validate(review)?;
-    review.status = access::of_subject(&review.spec);
-    Ok(())
+pub fn access<'a>(call: &'a Call, review: &'a mut SubjectAccessReview) -> Filled<'a> {
+    Box::pin(async {
+        validate(review)?;
+        review.status = call.pipeline.review_access(&review.spec).await;
+        Ok(())
+    })
 }
 
-pub fn local_access(_: &Call, review: &mut LocalSubjectAccessReview) -> Result<(), ApiError> {
-    validate(review)?;
-    review.status = access::of_subject(&review.spec);
-    Ok(())
+pub fn local_access<'a>(call: &'a Call, review: &'a mut LocalSubjectAccessReview) -> Filled<'a> {
+    Box::pin(async {
+        validate(review)?;
+        review.status = call.pipeline.review_access(&review.spec).await;
+        Ok(())
+    })
 }
 
-pub fn own_access(_: &Call, review: &mut SelfSubjectAccessReview) -> Result<(), ApiError> {
-    validate(review)?;
-    review.status = access::of_caller();
-    Ok(())
+pub fn own_access<'a>(call: &'a Call, review: &'a mut SelfSubjectAccessReview) -> Filled<'a> {
+    Box::pin(async {
+        validate(review)?;
+        let question = SubjectAccessReviewSpec {
+            resource_attributes: review.spec.resource_attributes.clone(),
+            non_resource_attributes: review.spec.non_resource_attributes.clone(),
+            ..SubjectAccessReviewSpec::default()
+        };
+        review.status = call.pipeline.decide(&call.caller.user, &Attributes::of_review(&question)).await.into();
+        Ok(())
+    })
 }
 
 pub fn own_rules(_: &Call, review: &mut SelfSubjectRulesReview) -> Result<(), ApiError> {

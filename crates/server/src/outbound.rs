@@ -1,0 +1,111 @@
+//! The HTTPS client for servers outside this one, such as webhooks and identity providers.
+
+use std::{error::Error, iter, time::Duration};
+
+use bytes::Bytes;
+use coracle_api::json;
+use coracle_pki::{Credential, tls};
+use http::{HeaderValue, Request, StatusCode, header};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use rustls::pki_types::ServerName;
+
+/// Leaves room for an answer that carries several of the largest objects.
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+const MAX_QUOTED_BYTES: usize = 256;
+const MAX_IDLE_CONNECTIONS: usize = 16;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+
+#[derive(Clone, Copy, Default)]
+pub struct Settings<'a> {
+    /// PEM. Empty stands for the authorities that the host trusts.
+    pub ca_bundle: &'a [u8],
+    pub credential: Option<&'a Credential>,
+    pub bearer_token: Option<&'a str>,
+    /// The name that the server must prove, where URLs hold only the address to dial.
+    pub server_name: Option<&'a str>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Settings(String),
+    #[error("{0}")]
+    Exchange(String),
+    #[error("no answer within {0:?}")]
+    Timeout(Duration),
+    #[error("the server answered {0}: {1}")]
+    Refused(StatusCode, String),
+}
+
+/// Connects on first use. Clones share their idle connections. It follows no redirects and uses no proxy.
+#[derive(Clone)]
+pub struct Outbound {
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    headers: http::HeaderMap,
+}
+
+impl Outbound {
+    pub fn new(settings: Settings) -> Result<Self, Failure> {
+        let unusable = |cause: &dyn Error| Failure::Settings(cause.to_string());
+        let tls = tls::outside_client_config(settings.ca_bundle, settings.credential).map_err(|it| unusable(&it))?;
+        let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
+        let mut headers = http::HeaderMap::new();
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("coracle/", env!("CARGO_PKG_VERSION"))));
+        if let Some(name) = settings.server_name {
+            headers.insert(header::HOST, name.try_into().map_err(|it| unusable(&it))?);
+            let name = ServerName::try_from(name.to_owned()).map_err(|it| unusable(&it))?;
+            https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        if let Some(token) = settings.bearer_token {
+            let mut bearer = HeaderValue::try_from(format!("Bearer {token}")).map_err(|it| unusable(&it))?;
+            bearer.set_sensitive(true);
+            headers.insert(header::AUTHORIZATION, bearer);
+        }
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
+            .build(https.enable_http1().wrap_connector(tcp));
+        Ok(Self { client, headers })
+    }
+
+    pub async fn get(&self, url: &str, timeout: Duration) -> Result<Bytes, Failure> {
+        self.send(Request::get(url), Bytes::new(), timeout).await
+    }
+
+    pub async fn post_json(&self, url: &str, body: Bytes, timeout: Duration) -> Result<Bytes, Failure> {
+        self.send(Request::post(url).header(header::CONTENT_TYPE, json::MEDIA_TYPE), body, timeout).await
+    }
+
+    /// Returns the body of a successful answer. `timeout` covers everything from connecting to the last byte.
+    pub async fn send(&self, head: http::request::Builder, body: Bytes, timeout: Duration) -> Result<Bytes, Failure> {
+        let exchange = async {
+            let mut request = head.body(Full::new(body))?;
+            request.headers_mut().extend(self.headers.clone());
+            request.headers_mut().entry(header::ACCEPT).or_insert(HeaderValue::from_static(json::MEDIA_TYPE));
+            let (head, body) = self.client.request(request).await?.into_parts();
+            Ok((head.status, Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes()))
+        };
+        let answered = tokio::time::timeout(timeout, exchange).await.map_err(|_| Failure::Timeout(timeout))?;
+        let (status, body) = answered.map_err(with_causes)?;
+        if status.is_success() {
+            return Ok(body);
+        }
+        let start = String::from_utf8_lossy(&body[..body.len().min(MAX_QUOTED_BYTES)]);
+        Err(Failure::Refused(status, start.trim().replace(char::is_control, " ")))
+    }
+}
+
+/// The outermost error only says at which stage the exchange failed.
+fn with_causes(error: Box<dyn Error + Send + Sync>) -> Failure {
+    let causes = iter::successors(Some(&*error as &dyn Error), |error| (*error).source());
+    Failure::Exchange(Vec::from_iter(causes.map(ToString::to_string)).join(": "))
+}
