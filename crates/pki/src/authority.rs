@@ -1,17 +1,15 @@
 use std::fmt;
 use std::net::IpAddr;
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, SanType,
-};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData};
 
-use crate::{Error, Identity};
+use crate::{AlternativeNames, Error, Identity, SigningRequest, Terms, Usage, issuing};
 
 /// How long before its issue a certificate is valid, for peers whose clocks are behind.
-const BACKDATING: Duration = Duration::from_hours(1);
-const LIFETIME: Duration = Duration::from_hours(365 * 24);
+const BACKDATING_SECONDS: i64 = 3600;
+const LIFETIME_SECONDS: i64 = 365 * 24 * 3600;
 
 /// A certificate and its private key, both in PEM form.
 #[derive(Clone, PartialEq, Eq)]
@@ -27,10 +25,10 @@ impl fmt::Debug for Credential {
 }
 
 /// The cluster's certificate authority.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Authority {
     certificate_pem: String,
-    issuer: Issuer<'static, KeyPair>,
+    issuer: Arc<Issuer<'static, KeyPair>>,
 }
 
 impl Authority {
@@ -41,14 +39,14 @@ impl Authority {
 
     pub(crate) fn self_signed(key: KeyPair) -> Result<Self, Error> {
         let mut params = CertificateParams::default();
-        params.distinguished_name = subject("coracle-ca", &[])?;
+        params.distinguished_name.push(DnType::CommonName, "coracle-ca");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages =
             vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         // Its dates do not come from the clock, which may be far off at the first start.
         params.not_before = rcgen::date_time_ymd(1970, 1, 1);
         params.not_after = rcgen::date_time_ymd(2200, 1, 1);
-        Ok(Self { certificate_pem: params.self_signed(&key)?.pem(), issuer: Issuer::new(params, key) })
+        Ok(Self { certificate_pem: params.self_signed(&key)?.pem(), issuer: Issuer::new(params, key).into() })
     }
 
     /// Takes up an existing authority, or says what is wrong with its certificate.
@@ -63,7 +61,7 @@ impl Authority {
             return Err("its signature is wrong");
         }
         let issuer = Issuer::from_ca_cert_pem(&certificate_pem, key).map_err(|_| UNREADABLE)?;
-        Ok(Self { certificate_pem, issuer })
+        Ok(Self { certificate_pem, issuer: issuer.into() })
     }
 
     /// The certificate that clients and servers of this cluster trust.
@@ -73,36 +71,29 @@ impl Authority {
 
     /// Issues a certificate for a server that is reached by these DNS names and addresses.
     pub fn issue_server(&self, common_name: &str, names: &[&str], addresses: &[IpAddr]) -> Result<Credential, Error> {
-        let names = names.iter().map(|&name| Ok(SanType::DnsName(name.try_into()?)));
-        let addresses = addresses.iter().map(|&address| Ok(SanType::IpAddress(address)));
-        let alternative_names = names.chain(addresses).collect::<Result<_, rcgen::Error>>()?;
-        self.issue(subject(common_name, &[])?, alternative_names, ExtendedKeyUsagePurpose::ServerAuth)
+        let hosts = names.iter().map(|&name| name.into()).collect();
+        let names = AlternativeNames { hosts, addresses: addresses.into(), ..AlternativeNames::default() };
+        self.issue(issuing::subject(common_name, &[]), names, Usage::ServerAuth)
     }
 
-    /// Issues a certificate for a user who is in at most two groups.
     pub fn issue_client(&self, identity: &Identity) -> Result<Credential, Error> {
-        self.issue(subject(&identity.user, &identity.groups)?, Vec::new(), ExtendedKeyUsagePurpose::ClientAuth)
+        self.issue(issuing::subject(&identity.user, &identity.groups), AlternativeNames::default(), Usage::ClientAuth)
     }
 
-    fn issue(
-        &self,
-        subject: DistinguishedName,
-        alternative_names: Vec<SanType>,
-        purpose: ExtendedKeyUsagePurpose,
-    ) -> Result<Credential, Error> {
-        let now = rcgen::date_time_ymd(1970, 1, 1) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let mut params = CertificateParams::default();
-        params.distinguished_name = subject;
-        params.subject_alt_names = alternative_names;
-        params.not_before = now - BACKDATING;
-        params.not_after = now + LIFETIME;
-        params.is_ca = IsCa::ExplicitNoCa;
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![purpose];
-        // OpenSSL's strict mode, which Python turns on, refuses certificates without it.
-        params.use_authority_key_identifier_extension = true;
+    /// Issues a certificate, in PEM form, with the request's subject, alternative names and key.
+    pub fn sign(&self, request: &SigningRequest, terms: &Terms) -> Result<String, Error> {
+        issuing::issue(&self.issuer, request, terms)
+    }
+
+    fn issue(&self, subject: Vec<u8>, names: AlternativeNames, purpose: Usage) -> Result<Credential, Error> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
+        let validity = now - BACKDATING_SECONDS..=now + LIFETIME_SECONDS;
         let key = generate_key()?;
-        Ok(Credential { certificate_pem: params.signed_by(&key, &self.issuer)?.pem(), key_pem: key.serialize_pem() })
+        let request =
+            SigningRequest { subject, names, public_key: key.subject_public_key_info(), ..Default::default() };
+        let certificate_pem =
+            self.sign(&request, &Terms { usages: vec![Usage::DigitalSignature, purpose], validity })?;
+        Ok(Credential { certificate_pem, key_pem: key.serialize_pem() })
     }
 }
 
@@ -110,28 +101,16 @@ pub(crate) fn generate_key() -> Result<KeyPair, Error> {
     Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
-fn subject(common_name: &str, groups: &[String]) -> Result<DistinguishedName, Error> {
-    // rcgen holds one value for each attribute type, and has two ways to spell the type "organization".
-    let organizations = [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])];
-    if groups.len() > organizations.len() {
-        return Err(Error::Issue(format!("{common_name:?} is in {} groups, and the limit is two", groups.len())));
-    }
-    let mut name = DistinguishedName::new();
-    for (attribute, group) in organizations.into_iter().zip(groups) {
-        name.push(attribute, group.as_str());
-    }
-    name.push(DnType::CommonName, common_name);
-    Ok(name)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_third_group_is_refused_rather_than_dropped() {
-        let error = Authority::generate().unwrap().issue_client(&Identity::new("ann", &["a", "b", "c"])).unwrap_err();
-        assert!(error.to_string().contains("the limit is two"), "{error}");
+    fn a_client_may_be_in_any_number_of_groups() {
+        let identity = Identity::new("ann", &["c", "a", "b", "d"]);
+        let credential = Authority::generate().unwrap().issue_client(&identity).unwrap();
+        let der = pem::parse(credential.certificate_pem).unwrap().into_contents();
+        assert_eq!(Identity::from_certificate(&der).unwrap(), identity);
     }
 
     #[test]
