@@ -28,6 +28,9 @@ pub enum Command {
     /// Manage the images on this node
     #[command(subcommand)]
     Image(Image),
+    /// Manage the encryption of Secrets
+    #[command(subcommand)]
+    Secrets(Secrets),
     /// What the containers of `up --example` run
     #[command(hide = true)]
     ExampleServer,
@@ -66,6 +69,12 @@ impl Up {
     pub fn runs(&self, part: Part) -> bool {
         !self.without.contains(&part)
     }
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Secrets {
+    /// Encrypt every Secret with a new key. `coracle up` must not be running; pods may be
+    RotateKey,
 }
 
 #[derive(Debug, Subcommand)]

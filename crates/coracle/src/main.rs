@@ -6,6 +6,7 @@ mod data_dir;
 mod down;
 mod image;
 mod node;
+mod secrets;
 mod signals;
 mod status;
 mod up;
@@ -44,6 +45,7 @@ fn run(Cli { data_dir, command }: Cli) -> Result<ExitCode> {
             Command::Status => return status::run(&DataDir::new(data_dir)?).await,
             Command::Down => down::run(&DataDir::new(data_dir)?).await?,
             Command::Image(command) => image::run(&DataDir::new(data_dir)?, command)?,
+            Command::Secrets(command) => secrets::run(&DataDir::new(data_dir)?, command)?,
             Command::ExampleServer => {
                 let stop = signals::stop_token()?;
                 stop.run_until_cancelled(coracle_admin::example::serve()).await.transpose()?;

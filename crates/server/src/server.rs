@@ -2,7 +2,7 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -18,6 +18,10 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Caller, http::Gateway, local::Local, pipeline::Pipeline, upkeep::Upkeep};
+
+/// Within the data folder.
+const STORE: &str = "store";
+const SECRETS_KEY: &str = "keys/secrets.key";
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -58,10 +62,15 @@ impl Server {
     /// Opens the store and the keys, making them on a first start. Clients inside the process can then be served.
     pub async fn open(config: Config) -> Result<Self, Error> {
         // The store comes first, because its lock also keeps a second process from making other keys.
-        let store = Store::open(&config.data_dir.join("store"))?;
+        let store = Store::open(&config.data_dir.join(STORE), &config.data_dir.join(SECRETS_KEY))?;
         let keys = Keys::open(&config.data_dir.join("keys"))?;
         let pipeline = Arc::new(Pipeline::new(config, store, keys, Caller::authenticated(own_identity()))?);
         Ok(Self { upkeep: Arc::new(Upkeep::bootstrap(pipeline.clone()).await?), pipeline })
+    }
+
+    /// Encrypts the Secrets of a cluster that is not running with a new key.
+    pub fn rotate_secrets_key(data_dir: &Path) -> Result<(), Error> {
+        Ok(Store::rotate_key(&data_dir.join(STORE), &data_dir.join(SECRETS_KEY))?)
     }
 
     pub fn keys(&self) -> &Keys {

@@ -32,16 +32,28 @@ pub(crate) struct Replaced {
     pub size: usize,
 }
 
+pub(crate) type Take<'a> = &'a mut dyn FnMut(Stored<'_>) -> Result<(), OpenError>;
+
 pub(crate) trait Backend: Send {
     /// The highest revision that was ever committed.
     fn revision(&self) -> Revision;
 
-    /// Shows every live object to `take`.
-    fn load(&mut self, take: &mut dyn FnMut(Stored<'_>)) -> Result<(), OpenError>;
+    /// Shows every live object to `take`. If that fails, the files stay as they are.
+    fn load(&mut self, take: Take<'_>) -> Result<(), OpenError>;
 
     /// Makes all the records durable, or none of them and says why. Their revisions ascend.
     fn commit(&mut self, records: &[Record<'_>]) -> Result<(), String>;
 
     /// Takes one short step to free the space of obsolete records, if there are enough of them.
     fn compact(&mut self) -> Result<(), String>;
+}
+
+/// A backend whose files can be cleared of what was once written to them.
+pub(crate) trait Erasable: Backend {
+    /// Gives these loaded objects other bytes at the same revisions, all or none. Then erases every obsolete record and
+    /// whatever is left of former ones.
+    fn rewrite(&mut self, objects: &[Stored<'_>]) -> Result<(), OpenError>;
+
+    /// Whether the files are of a format without encryption, or a rewrite was cut short.
+    fn needs_rewrite(&self) -> bool;
 }

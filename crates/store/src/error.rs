@@ -13,6 +13,14 @@ pub enum OpenError {
     Damaged { path: PathBuf, cause: String },
     #[error("cannot open {}: {cause}", path.display())]
     Unavailable { path: PathBuf, cause: String },
+    #[error("{} is missing, and the stored Secrets cannot be read without it; restore it from a backup", path.display())]
+    MissingKey { path: PathBuf },
+    #[error("the stored Secrets were encrypted with another key than {}; restore the one that belongs to them", path.display())]
+    WrongKey { path: PathBuf },
+    #[error("the Secret {secret:?} has been altered in the store; restore the store from a backup")]
+    ForgedSecret { secret: String },
+    #[error(transparent)]
+    Keys(#[from] coracle_pki::Error),
 }
 
 /// Why a write was not made.

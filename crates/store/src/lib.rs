@@ -9,6 +9,7 @@
 mod backend;
 mod collection;
 mod contents;
+mod encrypted;
 mod error;
 mod key;
 mod queue;

@@ -29,6 +29,11 @@ impl Snapshot {
             .map(|(_, object)| object)
     }
 
+    /// Whether a later snapshot is known to hold the same objects. It compares none of them.
+    pub fn is_unchanged_in(&self, later: &Self) -> bool {
+        self.objects.ptr_eq(&later.objects)
+    }
+
     pub fn len(&self) -> usize {
         self.objects.len()
     }

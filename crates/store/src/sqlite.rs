@@ -15,10 +15,14 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 
 use crate::OpenError;
-use crate::backend::{Backend, EMPTY, Record, Stored};
+use crate::backend::{Backend, EMPTY, Erasable, Record, Stored, Take};
 
 const FILE_NAME: &str = "store.db";
-const FORMAT: i32 = 1;
+const FORMAT: i32 = 2;
+/// It differs only in that Secrets are not encrypted.
+const PLAIN_FORMAT: i32 = 1;
+/// A table that exists from the commit of a rewrite until the traces of what it replaced are gone.
+const ERASURE_DUE: &str = "erasure_due";
 
 /// Compaction waits for this many obsolete rows, or this many bytes of them.
 const GARBAGE_ROWS: usize = 512;
@@ -50,6 +54,7 @@ pub(crate) struct Sqlite {
     /// Rows that a later one replaced, and rows that record deletes.
     garbage: Vec<Revision>,
     garbage_bytes: usize,
+    needs_rewrite: bool,
 }
 
 /// What went wrong while opening, short of the file's name.
@@ -58,6 +63,7 @@ enum Fault {
     Io(io::Error),
     NewerFormat(i32),
     Damaged(String),
+    Refused(OpenError),
 }
 
 impl From<rusqlite::Error> for Fault {
@@ -81,6 +87,7 @@ impl Fault {
             Self::Io(error) => OpenError::Unavailable { path, cause: error.to_string() },
             Self::NewerFormat(found) => OpenError::NewerFormat { path, found, known: FORMAT },
             Self::Damaged(cause) => OpenError::Damaged { path, cause },
+            Self::Refused(error) => error,
         }
     }
 }
@@ -88,16 +95,17 @@ impl Fault {
 impl Sqlite {
     pub fn open(folder: &Path) -> Result<Self, OpenError> {
         let path = folder.join(FILE_NAME);
-        let (connection, newest) = connect(&path).map_err(|fault| fault.at(&path))?;
-        Ok(Self { connection, path, newest, garbage: Vec::new(), garbage_bytes: 0 })
+        let (connection, newest, needs_rewrite) = connect(&path).map_err(|fault| fault.at(&path))?;
+        Ok(Self { connection, path, newest, garbage: Vec::new(), garbage_bytes: 0, needs_rewrite })
     }
 
-    fn read_log(&mut self, take: &mut dyn FnMut(Stored<'_>)) -> Result<(), Fault> {
+    fn read_log(&mut self, take: Take<'_>) -> Result<(), Fault> {
         let mut statement = self
             .connection
             .prepare("SELECT revision, collection, key, checksum, bytes FROM log ORDER BY revision DESC")?;
         let mut rows = statement.query([])?;
         let mut seen = HashSet::new();
+        (self.garbage, self.garbage_bytes) = (Vec::new(), 0);
         while let Some(row) = rows.next()? {
             let record @ Record { collection, key, revision, bytes, .. } = read_record(row)?;
             if row.get::<_, u32>("checksum")? != checksum(&record) {
@@ -105,7 +113,9 @@ impl Sqlite {
             }
             let is_newest = seen.insert([collection, "\0", key].concat());
             match bytes {
-                Some(bytes) if is_newest => take(Stored { collection, key, revision, bytes }),
+                Some(bytes) if is_newest => {
+                    take(Stored { collection, key, revision, bytes }).map_err(Fault::Refused)?
+                }
                 _ => {
                     self.garbage.push(revision);
                     self.garbage_bytes += bytes.map_or(0, <[u8]>::len);
@@ -128,18 +138,38 @@ impl Sqlite {
 
     /// All garbage goes at once, so the record of a delete never goes before the rows that it hides.
     fn delete_garbage(&self) -> rusqlite::Result<()> {
+        let mut delete = self.connection.prepare_cached("DELETE FROM log WHERE revision = ?")?;
+        for &revision in self.garbage.iter().filter(|&&revision| revision != self.newest) {
+            delete.execute([row_id(revision)])?;
+        }
+        let pages = |kind| self.connection.pragma_query_value(None, kind, |row| row.get::<_, i64>(0));
+        let excess = pages("freelist_count")? - SPARE_PAGES.max(pages("page_count")? / 4);
+        if excess > 0 {
+            self.connection.pragma(None, "incremental_vacuum", excess, |_| Ok(()))?;
+        }
+        Ok(())
+    }
+
+    fn forget_garbage(&mut self) {
+        self.garbage.retain(|&revision| revision == self.newest);
+        self.garbage_bytes = 0;
+    }
+
+    fn replace_and_erase(&self, objects: &[Stored<'_>]) -> rusqlite::Result<()> {
         self.transaction(|| {
-            let mut delete = self.connection.prepare_cached("DELETE FROM log WHERE revision = ?")?;
-            for &revision in self.garbage.iter().filter(|&&revision| revision != self.newest) {
-                delete.execute([row_id(revision)])?;
+            let mut update = self.connection.prepare("UPDATE log SET checksum = ?, bytes = ? WHERE revision = ?")?;
+            for &Stored { collection, key, revision, bytes } in objects {
+                let record = Record { collection, key, revision, bytes: Some(bytes), replaces: None };
+                update.execute((checksum(&record), bytes, row_id(revision)))?;
             }
-            let pages = |kind| self.connection.pragma_query_value(None, kind, |row| row.get::<_, i64>(0));
-            let excess = pages("freelist_count")? - SPARE_PAGES.max(pages("page_count")? / 4);
-            if excess > 0 {
-                self.connection.pragma(None, "incremental_vacuum", excess, |_| Ok(()))?;
-            }
-            Ok(())
-        })
+            self.delete_garbage()?;
+            self.connection.execute_batch(&format!(
+                "CREATE TABLE IF NOT EXISTS {ERASURE_DUE} (unused ANY); PRAGMA user_version = {FORMAT};"
+            ))
+        })?;
+        // VACUUM writes every page anew from the live rows. The checkpoint puts them over the old ones, cuts off the
+        // rest of the file and empties the write-ahead log.
+        self.connection.execute_batch(&format!("VACUUM; PRAGMA wal_checkpoint(TRUNCATE); DROP TABLE {ERASURE_DUE};"))
     }
 
     /// Unlike rusqlite's own transactions, this parses no SQL.
@@ -158,7 +188,7 @@ impl Backend for Sqlite {
         self.newest
     }
 
-    fn load(&mut self, take: &mut dyn FnMut(Stored<'_>)) -> Result<(), OpenError> {
+    fn load(&mut self, take: Take<'_>) -> Result<(), OpenError> {
         self.read_log(take).map_err(|fault| fault.at(&self.path))
     }
 
@@ -176,15 +206,28 @@ impl Backend for Sqlite {
     fn compact(&mut self) -> Result<(), String> {
         if self.garbage.len() >= GARBAGE_ROWS || self.garbage_bytes >= GARBAGE_BYTES {
             self.garbage.sort_unstable();
-            self.delete_garbage().map_err(|error| error.to_string())?;
-            self.garbage.retain(|&revision| revision == self.newest);
-            self.garbage_bytes = 0;
+            self.transaction(|| self.delete_garbage()).map_err(|error| error.to_string())?;
+            self.forget_garbage();
         }
         Ok(())
     }
 }
 
-fn connect(path: &Path) -> Result<(Connection, Revision), Fault> {
+impl Erasable for Sqlite {
+    fn rewrite(&mut self, objects: &[Stored<'_>]) -> Result<(), OpenError> {
+        self.replace_and_erase(objects).map_err(|error| Fault::from(error).at(&self.path))?;
+        self.forget_garbage();
+        self.needs_rewrite = false;
+        Ok(())
+    }
+
+    fn needs_rewrite(&self) -> bool {
+        self.needs_rewrite
+    }
+}
+
+/// Also returns the newest revision, and whether the file needs a rewrite.
+fn connect(path: &Path) -> Result<(Connection, Revision, bool), Fault> {
     // SQLite takes a relative path that starts with "file:" for a URI.
     let path = std::path::absolute(path).and_then(|path| create_private(&path).map(|()| path)).map_err(Fault::Io)?;
     let connection =
@@ -201,11 +244,12 @@ fn connect(path: &Path) -> Result<(Connection, Revision), Fault> {
             "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
              BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"
         ))?,
-        FORMAT => {}
+        PLAIN_FORMAT | FORMAT => {}
         newer => return Err(Fault::NewerFormat(newer)),
     }
     let newest = connection.query_one("SELECT max(revision) FROM log", [], |row| row.get::<_, Option<i64>>(0))?;
-    Ok((connection, newest.map_or(EMPTY, revision_of)))
+    let needs_rewrite = format == PLAIN_FORMAT || connection.table_exists(None::<&str>, ERASURE_DUE)?;
+    Ok((connection, newest.map_or(EMPTY, revision_of), needs_rewrite))
 }
 
 /// Makes the file before SQLite does, which then gives its mode to the write-ahead log as well.

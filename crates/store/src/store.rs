@@ -7,6 +7,7 @@ use coracle_api::{Object, Revision};
 use parking_lot::{Mutex, RwLock};
 
 use crate::backend::Backend;
+use crate::encrypted::Encrypted;
 use crate::queue::Queue;
 use crate::sqlite::Sqlite;
 use crate::state::State;
@@ -51,12 +52,19 @@ struct Open {
 
 impl Store {
     /// Opens the store in `folder`, or makes an empty one there, and keeps other processes out of it.
-    pub fn open(folder: &Path) -> Result<Self, OpenError> {
-        Self::open_with(folder, Limits::default())
+    ///
+    /// Secrets are encrypted with the key in `key_file`, which is made if it is missing and no stored Secret needs it.
+    pub fn open(folder: &Path, key_file: &Path) -> Result<Self, OpenError> {
+        Self::open_with(folder, key_file, Limits::default())
     }
 
-    pub fn open_with(folder: &Path, limits: Limits) -> Result<Self, OpenError> {
-        let mut backend = Box::new(Sqlite::open(folder)?);
+    /// Encrypts the Secrets of a store that is not open with a new key, and destroys the former key.
+    pub fn rotate_key(folder: &Path, key_file: &Path) -> Result<(), OpenError> {
+        Encrypted::new(Sqlite::open(folder)?, key_file)?.rotate_key()
+    }
+
+    pub fn open_with(folder: &Path, key_file: &Path, limits: Limits) -> Result<Self, OpenError> {
+        let mut backend = Box::new(Encrypted::new(Sqlite::open(folder)?, key_file)?);
         let shared = Arc::new(Shared {
             queue: Queue::new(),
             watchers: Mutex::new(Watchers::new(limits.watcher_bytes)),
@@ -121,6 +129,7 @@ fn load(backend: &mut dyn Backend, limits: Limits) -> Result<State, OpenError> {
     backend.load(&mut |stored| {
         let collection = state.collection(stored.collection);
         state[collection].insert(stored.key.into(), Object::stamp(stored.bytes, stored.revision));
+        Ok(())
     })?;
     Ok(state)
 }

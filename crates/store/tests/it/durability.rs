@@ -10,7 +10,7 @@ use coracle_api::Revision;
 use coracle_store::{Filter, OpenError, Start, Store, WriteError};
 use futures_util::future::join_all;
 
-use crate::{bytes, drain, folder, put, value};
+use crate::{bytes, drain, folder, put, reopen, value};
 
 const CHILD_FOLDER: &str = "CORACLE_TEST_STORE";
 
@@ -23,7 +23,7 @@ fn child(test: &str, folder: &Path, shell_setup: &str) -> Command {
 }
 
 fn store_if_child() -> Option<Store> {
-    env::var_os(CHILD_FOLDER).map(|folder| Store::open(folder.as_ref()).expect("the parent has closed the store"))
+    env::var_os(CHILD_FOLDER).map(|folder| reopen(folder.as_ref()).expect("the parent has closed the store"))
 }
 
 #[tokio::test]
@@ -51,12 +51,12 @@ async fn a_killed_process_loses_no_acknowledged_write() {
             assert!(revision > highest, "revision {revision} was used twice");
             acknowledged.insert(name.to_owned(), revision);
             if count == round * 23 {
-                assert!(matches!(Store::open(folder.path()), Err(OpenError::Locked { .. })));
+                assert!(matches!(reopen(folder.path()), Err(OpenError::Locked { .. })));
                 writer.kill().unwrap();
             }
         }
         assert_eq!(writer.wait().unwrap().code(), None, "the writer ended by itself");
-        let store = Store::open(folder.path()).unwrap();
+        let store = reopen(folder.path()).unwrap();
         for (name, revision) in acknowledged {
             let object = store.collection("things").get("", &name).unwrap();
             assert!(object.revision() >= revision && value(&object) == name.repeat(20_000), "{object:?} < {revision}");
@@ -80,6 +80,6 @@ async fn a_write_that_the_disk_refuses_fails_and_the_store_goes_on() {
     let test = "a_write_that_the_disk_refuses_fails_and_the_store_goes_on";
     let output = child(test, folder.path(), "trap '' XFSZ; ulimit -f 2000").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let snapshot = Store::open(folder.path()).unwrap().collection("things").snapshot();
+    let snapshot = reopen(folder.path()).unwrap().collection("things").snapshot();
     assert!(snapshot.len() == 1 && snapshot.get("", "small").is_some());
 }

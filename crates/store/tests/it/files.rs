@@ -2,10 +2,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use coracle_store::{Limits, OpenError, Store};
+use coracle_store::{Limits, OpenError};
 use futures_util::future::join_all;
 
-use crate::{bytes, folder, open, put, value};
+use crate::{bytes, folder, open, put, reopen, value};
 
 fn metadata(folder: &Path) -> Vec<fs::Metadata> {
     let entries = fs::read_dir(folder).expect("the folder exists");
@@ -20,18 +20,18 @@ fn mebibytes(folder: &Path) -> u64 {
 async fn only_the_owner_can_read_the_files() {
     let parent = folder();
     let folder = parent.path().join("new/file:store?mode=ro");
-    let store = Store::open(&folder).unwrap();
+    let store = reopen(&folder).unwrap();
     put(&store.collection("secrets"), "a", "1").await;
     let modes: Vec<_> = metadata(&folder).iter().map(|file| file.permissions().mode() & 0o777).collect();
-    assert_eq!(modes, [0o600, 0o600]);
+    assert_eq!(modes, [0o600; 3]);
 }
 
 #[test]
 fn a_store_is_open_once_at_a_time() {
     let folder = folder();
     for _fresh_then_existing in 0..2 {
-        let _store = Store::open(folder.path()).unwrap();
-        assert!(matches!(Store::open(folder.path()), Err(OpenError::Locked { .. })));
+        let _store = reopen(folder.path()).unwrap();
+        assert!(matches!(reopen(folder.path()), Err(OpenError::Locked { .. })));
     }
 }
 
@@ -42,7 +42,7 @@ fn a_newer_format_is_refused_untouched() {
     let path = folder.path().join("store.db");
     rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
     let before = fs::read(&path).unwrap();
-    assert!(matches!(Store::open(folder.path()), Err(OpenError::NewerFormat { found: 99, .. })));
+    assert!(matches!(reopen(folder.path()), Err(OpenError::NewerFormat { found: 99, .. })));
     assert!(fs::read(&path).unwrap() == before);
 }
 
@@ -59,7 +59,7 @@ async fn a_damaged_file_is_refused_untouched() {
         let mut damaged = sound.clone();
         damaged[offset] ^= 0x40;
         fs::write(&path, &damaged).unwrap();
-        assert!(matches!(Store::open(folder.path()), Err(OpenError::Damaged { .. })), "at {offset}");
+        assert!(matches!(reopen(folder.path()), Err(OpenError::Damaged { .. })), "at {offset}");
         assert!(fs::read(&path).unwrap() == damaged);
     }
 }
@@ -83,7 +83,7 @@ async fn the_files_follow_the_live_data() {
     store.close();
     assert!(mebibytes(folder.path()) < 10, "{} MiB after deletes", mebibytes(folder.path()));
 
-    let store = Store::open(folder.path()).unwrap();
+    let store = reopen(folder.path()).unwrap();
     let snapshot = store.collection("things").snapshot();
     assert_eq!((snapshot.revision(), snapshot.len()), (revision, 1));
     assert!(value(snapshot.get("", "kept").unwrap()) == large);
@@ -99,5 +99,5 @@ async fn compacting_after_a_delete_keeps_its_revision() {
     let rows = rusqlite::Connection::open(folder.path().join("store.db")).unwrap();
     assert_eq!(rows.query_one("SELECT count(*) FROM log", [], |row| row.get(0)), Ok(1));
     drop(rows);
-    assert_eq!(Store::open(folder.path()).unwrap().revision(), deleted.revision());
+    assert_eq!(reopen(folder.path()).unwrap().revision(), deleted.revision());
 }

@@ -1,13 +1,16 @@
 mod durability;
 mod files;
 mod model;
+mod secrets;
 mod watches;
 mod writes;
+
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use coracle_api::Object;
 use coracle_api::meta::{ObjectMeta, PartialObjectMetadata};
-use coracle_store::{Collection, Delivery, EventKind, Limits, Store, Watch};
+use coracle_store::{Collection, Delivery, EventKind, Limits, OpenError, Store, Watch};
 use futures_util::FutureExt;
 use tempfile::TempDir;
 
@@ -26,9 +29,17 @@ fn folder() -> TempDir {
     tempfile::tempdir().expect("a temporary folder")
 }
 
+fn key_file(folder: &Path) -> PathBuf {
+    folder.join("secrets.key")
+}
+
+fn reopen(folder: &Path) -> Result<Store, OpenError> {
+    Store::open(folder, &key_file(folder))
+}
+
 fn open(limits: Limits) -> (Store, TempDir) {
     let folder = folder();
-    (Store::open_with(folder.path(), limits).expect("a new store opens"), folder)
+    (Store::open_with(folder.path(), &key_file(folder.path()), limits).expect("a new store opens"), folder)
 }
 
 /// Creates or updates an object of the cluster's scope.

@@ -236,7 +236,7 @@ impl Session {
 async fn run(steps: Vec<(Text, Step)>, keeps_all: bool) {
     let folder = folder();
     let limits = Limits { history_bytes: if keeps_all { usize::MAX } else { 500 }, ..Limits::default() };
-    let open = || Store::open_with(folder.path(), limits).expect("the store opens");
+    let open = || Store::open_with(folder.path(), &crate::key_file(folder.path()), limits).expect("the store opens");
     let mut session =
         Session { store: open(), opened_at: Revision(1), keeps_all, model: Model::default(), watches: Vec::new() };
     for (name, step) in steps {
