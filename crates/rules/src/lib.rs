@@ -2,9 +2,13 @@
 //!
 //! A pod fits a node if it has no [`Resources::shortages`] there, no [`HostPort`] of it is taken, its
 //! [`NodeRequirement`] matches, and no taint is [`untolerated`].
+//!
+//! A namespace lets a pod in if its [`pod_security`] level allows it and its [`quota`] has room for it.
 
 mod affinity;
+pub mod pod_security;
 mod ports;
+pub mod quota;
 mod requests;
 mod resources;
 mod taints;

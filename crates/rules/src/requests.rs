@@ -1,6 +1,6 @@
 //! What a whole pod requests, and is limited to.
 
-use coracle_api::core::{Container, Pod, PodSpec};
+use coracle_api::core::{Container, ContainerStatus, Pod, PodSpec, ResourceRequirements};
 
 use crate::Resources;
 
@@ -32,7 +32,22 @@ impl Resources {
 
     /// The sum of the limits that a pod states. Whether a container without one lifts it is for the caller to say.
     pub fn limits_of(pod: &Pod) -> Self {
-        let mut total = at_peak(&pod.spec, |container| Self::from(&container.resources.limits));
+        Self::total_limits(pod, |container| Self::from(&container.resources.limits))
+    }
+
+    /// The same, but a container that is being resized counts for the larger of its sizes.
+    pub(crate) fn limits_held_by(pod: &Pod) -> Self {
+        Self::total_limits(pod, |container| {
+            let actual = actual_size(pod, container).map(|(_, actual)| &actual.limits);
+            let mut limits =
+                Self::from(actual.filter(|_| is_resize_refused(pod)).unwrap_or(&container.resources.limits));
+            limits.raise_to(&actual.map(Self::from).unwrap_or_default());
+            limits
+        })
+    }
+
+    fn total_limits(pod: &Pod, of_container: impl Fn(&Container) -> Self) -> Self {
+        let mut total = at_peak(&pod.spec, of_container);
         if let Some(pod_level) = &pod.spec.resources {
             total.assign(&pod_level.limits);
         }
@@ -64,19 +79,25 @@ fn at_peak(spec: &PodSpec, amount: impl Fn(&Container) -> Resources) -> Resource
 
 /// While it is being resized a container counts for the larger of its sizes, unless the node has refused the new one.
 fn container_requests(pod: &Pod, container: &Container, unstated: &Resources) -> Resources {
-    let mut statuses = pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses);
-    let status = statuses.find(|status| status.name == container.name);
     let mut requests = unstated.clone();
-    let Some((status, actual)) = status.and_then(|status| Some((status, status.resources.as_ref()?))) else {
+    let Some((status, actual)) = actual_size(pod, container) else {
         requests.assign(&container.resources.requests);
         return requests;
     };
-    let conditions = &pod.status.conditions;
-    let refused = conditions.iter().any(|it| it.r#type == "PodResizePending" && it.reason == "Infeasible");
-    requests.assign(if refused { &actual.requests } else { &container.resources.requests });
+    requests.assign(if is_resize_refused(pod) { &actual.requests } else { &container.resources.requests });
     requests.raise_to(&Resources::from(&actual.requests));
     requests.raise_to(&Resources::from(&status.allocated_resources));
     requests
+}
+
+fn actual_size<'a>(pod: &'a Pod, container: &Container) -> Option<(&'a ContainerStatus, &'a ResourceRequirements)> {
+    let mut statuses = pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses);
+    let status = statuses.find(|status| status.name == container.name)?;
+    Some((status, status.resources.as_ref()?))
+}
+
+fn is_resize_refused(pod: &Pod) -> bool {
+    pod.status.conditions.iter().any(|it| it.r#type == "PodResizePending" && it.reason == "Infeasible")
 }
 
 #[cfg(test)]
