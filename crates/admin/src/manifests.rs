@@ -2,24 +2,25 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use coracle_api::{
-    request::{Action, PatchType, Request, Target, WriteOptions},
-    table::Resource,
+    ApiError,
+    request::{Action, PatchType, Request, ResourceName, Target, WriteOptions},
+    table::{RESOURCES, Resource},
     yaml,
 };
 use coracle_client::Client;
 use serde_json::Value;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-/// A pod is refused until a controller has made its namespace's service account, which takes a moment.
+/// A pod is refused until a controller has made its namespace's service account, and a custom object until its
+/// definition is established. Each takes a moment.
 const RETRY_PAUSES_MS: [u64; 6] = [5, 20, 75, 200, 700, 2000];
 
 #[derive(Debug)]
 pub struct Manifest {
     /// Says where it came from, in errors.
     source: String,
-    target: Target,
     body: Value,
 }
 
@@ -61,44 +62,65 @@ pub fn parse(file: &str, text: &[u8]) -> Result<Vec<Manifest>> {
             _ => vec![document],
         };
         for body in bodies {
-            manifests.push(Manifest {
-                target: target_of(&body).context(source.clone())?,
-                source: source.clone(),
-                body,
-            });
+            let manifest = Manifest { source: source.clone(), body };
+            manifest.check().context(source.clone())?;
+            manifests.push(manifest);
         }
     }
     Ok(manifests)
 }
 
-fn target_of(body: &Value) -> Result<Target> {
-    let text = |pointer: &str| {
-        let found = body.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
+impl Manifest {
+    fn text(&self, pointer: &str) -> Result<&str> {
+        let found = self.body.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
         found.with_context(|| format!("{} is missing or is not text", pointer[1..].replace('/', ".")))
-    };
-    let (api_version, kind) = (text("/apiVersion")?, text("/kind")?);
-    let Some(resource) = Resource::of_kind(api_version, kind) else {
-        bail!("the API has no kind {kind:?} in {api_version:?}")
-    };
-    let namespace = if resource.namespaced { text("/metadata/namespace").unwrap_or("default") } else { "" };
-    Ok(Target::new(resource, namespace, text("/metadata/name")?))
+    }
+
+    /// What can be told before the server runs. Only it knows the kinds of the groups that are not built in.
+    fn check(&self) -> Result<()> {
+        let (api_version, kind) = (self.text("/apiVersion")?, self.text("/kind")?);
+        let is_built_in = !api_version.contains('.') || RESOURCES.iter().any(|it| it.api_version() == api_version);
+        ensure!(!is_built_in || Resource::of_kind(api_version, kind).is_some(), self.unknown_kind());
+        self.text("/metadata/name").map(drop)
+    }
+
+    fn unknown_kind(&self) -> ApiError {
+        let (kind, api_version) = (&self.body["kind"], &self.body["apiVersion"]);
+        ApiError::new(404, "NotFound", format!("the API has no kind {kind} in {api_version}"))
+    }
+
+    async fn target(&self, client: &Client) -> Result<Target> {
+        let (api_version, kind) = (self.text("/apiVersion")?, self.text("/kind")?);
+        let (resource, namespaced) = match Resource::of_kind(api_version, kind) {
+            Some(resource) => (resource.into(), resource.namespaced),
+            None => {
+                let (group, version) = api_version.split_once('/').unwrap_or_default();
+                let mut served = client.discover().await?.resources.into_iter();
+                let served =
+                    served.find(|it| it.kind == kind && it.name.group == group).ok_or_else(|| self.unknown_kind())?;
+                (ResourceName { version: version.to_owned().into(), ..served.name }, served.namespaced)
+            }
+        };
+        let namespace = if namespaced { self.text("/metadata/namespace").unwrap_or("default") } else { "" };
+        Ok(Target::new(resource, namespace, self.text("/metadata/name")?))
+    }
+
+    async fn apply(&self, client: &Client) -> Result<()> {
+        let options = WriteOptions { force: true, ..WriteOptions::default() };
+        let action = Action::Patch(PatchType::Apply, self.body.to_string().into(), options);
+        Ok(client.call(Request { target: self.target(client).await?, action }).await.map(drop)?)
+    }
 }
 
-/// Applies each manifest on the server's side, namespaces first, and takes over the fields that it sets.
+/// Applies each manifest on the server's side, namespaces and definitions first, and takes over the fields that it sets.
 pub async fn apply(client: &Client, mut manifests: Vec<Manifest>) -> Result<()> {
-    manifests.sort_by_key(|manifest| manifest.body["kind"] != "Namespace");
-    for Manifest { source, target, body } in manifests {
+    manifests.sort_by_key(|it| it.body["kind"] != "Namespace" && it.body["kind"] != "CustomResourceDefinition");
+    for manifest in manifests {
         let mut pauses = RETRY_PAUSES_MS.into_iter();
-        loop {
-            let options = WriteOptions { force: true, ..WriteOptions::default() };
-            let action = Action::Patch(PatchType::Apply, body.to_string().into(), options);
-            match (client.call(Request { target: target.clone(), action }).await, pauses.next()) {
-                (Ok(_), _) => break,
-                (Err(error), Some(pause)) if error.code() == 403 => {
-                    tokio::time::sleep(Duration::from_millis(pause)).await
-                }
-                (Err(error), _) => return Err(error).context(source),
-            }
+        while let Err(error) = manifest.apply(client).await {
+            let may_pass = error.downcast_ref().is_some_and(|it: &ApiError| matches!(it.code(), 403 | 404));
+            let Some(pause) = pauses.next().filter(|_| may_pass) else { return Err(error.context(manifest.source)) };
+            tokio::time::sleep(Duration::from_millis(pause)).await;
         }
     }
     Ok(())
@@ -127,9 +149,8 @@ mod tests {
             fs::write(folder.path().join(name), text).unwrap();
         }
         let manifests = read(folder.path()).unwrap();
-        let targets: Vec<_> =
-            manifests.iter().map(|it| (&*it.target.resource.plural, &*it.target.namespace, &*it.target.name)).collect();
-        assert_eq!(targets, [("pods", "default", "p"), ("namespaces", "", "shop")]);
+        let names: Vec<_> = manifests.iter().map(|it| it.text("/metadata/name").unwrap()).collect();
+        assert_eq!(names, ["p", "shop"]);
     }
 
     #[test]

@@ -120,7 +120,9 @@ fn check_definition(definition: &CustomResourceDefinition, old: Option<&CustomRe
         let instead = "cannot be true; set x-kubernetes-preserve-unknown-fields in the schemas instead";
         in_spec.field("preserveUnknownFields").invalid(true, instead);
     }
-    check_versions(&spec.versions, old.map_or(&[], |old| &old.spec.versions), &in_spec);
+    if old.is_none_or(|old| old.spec.versions != spec.versions) {
+        check_versions(&spec.versions, &in_spec);
+    }
     check_conversion(spec, old, &in_spec.field("conversion"));
     check_names(&definition.status.accepted_names, &at.field("status.acceptedNames"));
     check_stored_versions(definition, &at.field("status.storedVersions"));

@@ -7,7 +7,7 @@ use coracle_api::apiextensions::JSONSchemaProps as Props;
 
 use super::keywords::{EMBEDDED, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE, RULES, each_combined, require_type};
 use crate::check::{Checker, Presence, must};
-use crate::schema::{compile_pattern, items_of, others_of};
+use crate::schema::{items_of, others_of};
 
 /// Remembers what is wrong with each pattern, since large schemas repeat a few many times.
 #[derive(Default)]
@@ -62,7 +62,9 @@ impl Structure {
     fn check_limits(&self, props: &Props, may_name_types: bool, at: &Checker) {
         if !props.pattern.is_empty() {
             let mut known = self.0.borrow_mut();
-            if let Some(cause) = known.entry(props.pattern.clone()).or_insert_with_key(|it| compile_pattern(it).err()) {
+            if let Some(cause) =
+                known.entry(props.pattern.clone()).or_insert_with_key(|it| coracle_cel::pattern(it).err())
+            {
                 at.field("pattern")
                     .invalid(&props.pattern, format_args!("must be a valid regular expression: {cause}"));
             }

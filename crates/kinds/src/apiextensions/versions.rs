@@ -24,7 +24,7 @@ pub fn schema_of(version: &Version) -> Option<&JSONSchemaProps> {
     version.schema.as_ref()?.open_api_v3_schema.as_deref()
 }
 
-pub fn check_versions(versions: &[Version], _old: &[Version], spec: &Checker) {
+pub fn check_versions(versions: &[Version], spec: &Checker) {
     let at = spec.field("versions");
     at.each(versions, check_version);
     if BTreeSet::from_iter(versions.iter().map(|version| &version.name)).len() != versions.len() {
@@ -113,7 +113,9 @@ fn check_schema(props: &JSONSchemaProps, has_status: bool, at: &Checker) {
         check_keywords(props, at);
     });
     if keywords::are_supported(props) {
-        _ = at.passes(|| check_structure(props, at)) && at.passes(|| schema.check_defaults(at));
+        if at.passes(|| check_structure(props, at)) && at.passes(|| schema.check_defaults(at)) && is_usable {
+            schema.check_rule_definitions(at);
+        }
     } else if is_usable {
         at.invalid(Omitted, "uses a keyword that is not supported");
     }

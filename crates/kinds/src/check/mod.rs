@@ -97,6 +97,11 @@ impl Checker<'_> {
         }
     }
 
+    /// Whether anything in the object has been refused for one of these reasons.
+    pub fn has_refused(&self, reasons: &[Reason]) -> bool {
+        self.sink.findings.borrow().causes.iter().any(|cause| reasons.contains(&cause.reason))
+    }
+
     /// Runs `checks` and tells whether they refused nothing.
     pub fn passes(&self, checks: impl FnOnce()) -> bool {
         let before = self.sink.refusals.get();

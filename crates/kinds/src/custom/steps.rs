@@ -5,7 +5,7 @@ use coracle_api::{AnyKind, Custom, DecodeError, Time};
 use serde_json::{Value, json};
 
 use super::columns::Columns;
-use super::{Version, scale};
+use super::{Version, as_value, scale};
 use crate::check::{Checker, Findings};
 use crate::erased::Steps;
 use crate::rules::metadata::{keep_metadata, standard_or_prefixed_finalizer};
@@ -45,6 +45,7 @@ impl Version {
         if has_repeats(&new) && !pair.old.is_some_and(has_repeats) {
             schema.check_lists(&new, at);
         }
+        schema.check_rules(pair, at, &whole);
     }
 }
 
@@ -79,7 +80,7 @@ impl Steps for Version {
 
     fn set_defaults(&self, object: &mut dyn AnyKind) {
         let Some(Custom { content, .. }) = object.downcast_mut() else { return };
-        self.normalize(content);
+        as_value(content, |value| self.schema().fill_defaults(value));
     }
 
     fn prepare_create(&self, object: &mut dyn AnyKind, _: Context) {

@@ -1,8 +1,10 @@
 //! Checks that a schema's defaults are values that it accepts.
 
+use coracle_cel::Budget;
 use serde_json::{Value, json};
 
 use super::identity::check_envelope;
+use super::rules::fresh_budget;
 use super::{ENVELOPE, Pair, Schema};
 use crate::check::{Checker, Findings};
 
@@ -12,27 +14,31 @@ type Placement<'a> = &'a dyn Fn(Value) -> Value;
 impl Schema {
     /// `at` is the place of this schema in its definition.
     pub fn check_defaults(&self, at: &Checker) {
-        self.check_defaults_within(None, at);
+        self.check_defaults_within(None, &mut fresh_budget(), at);
     }
 
-    fn check_defaults_within(&self, envelope: Option<Placement>, at: &Checker) {
+    fn check_defaults_within(&self, envelope: Option<Placement>, budget: &mut Option<Budget>, at: &Checker) {
         let envelope = envelope.filter(|_| !self.is_resource);
         if let Some(default) = &self.default {
-            self.check_default(default, envelope, &at.field("default"));
+            self.check_default(default, envelope, budget, &at.field("default"));
         }
         if let Some(items) = &self.items {
             let place = envelope.map(|place| move |item| place(json!([item])));
-            items.check_defaults_within(place.as_ref().map(|place| place as _), &at.field("items"));
+            items.check_defaults_within(place.as_ref().map(|place| place as _), budget, &at.field("items"));
         }
         for (name, schema) in &self.properties {
             let begins = self.is_resource && ENVELOPE.contains(&name.as_str());
             let place = envelope.or(begins.then_some(&in_resource));
             let place = place.map(|place| move |member| place(json!({ name: member })));
-            schema.check_defaults_within(place.as_ref().map(|place| place as _), &at.field("properties").key(name));
+            schema.check_defaults_within(
+                place.as_ref().map(|place| place as _),
+                budget,
+                &at.field("properties").key(name),
+            );
         }
     }
 
-    fn check_default(&self, default: &Value, envelope: Option<Placement>, at: &Checker) {
+    fn check_default(&self, default: &Value, envelope: Option<Placement>, budget: &mut Option<Budget>, at: &Checker) {
         let is_readable = match envelope {
             Some(place) => {
                 let found = Findings::of(|at| check_envelope(&place(default.clone()), at));
@@ -41,8 +47,8 @@ impl Schema {
             }
             None => self.check_default_fields(default, at),
         };
-        if is_readable {
-            self.check_values(Pair::fresh(default), at, at);
+        if is_readable && at.passes(|| self.check_values(Pair::fresh(default), at, at)) {
+            self.check_rules_of_default(default, budget, at);
         }
     }
 

@@ -48,8 +48,8 @@ pub(super) fn fits(format: &str, text: &str) -> bool {
 }
 
 /// A format that CEL's library has too.
-fn shared(_format: &str, _text: &str) -> bool {
-    true
+fn shared(format: &str, text: &str) -> bool {
+    coracle_cel::formats::check(format, text) == Some(true)
 }
 
 fn is_hex(text: &str, lengths: &[usize]) -> bool {

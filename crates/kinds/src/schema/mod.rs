@@ -4,10 +4,12 @@
 
 mod conform;
 mod defaults;
+mod estimate;
 pub mod field_path;
 mod formats;
 mod identity;
 mod merge;
+mod rules;
 mod values;
 
 use std::collections::{BTreeMap, HashMap};
@@ -15,11 +17,13 @@ use std::sync::{Arc, OnceLock};
 
 use coracle_api::RawJson;
 use coracle_api::apiextensions::JSONSchemaProps;
+use coracle_cel::Declared;
 use coracle_merge::schema::ListType;
 use regex::Regex;
 use serde_json::Value;
 
 pub use self::formats::is_known_format;
+use self::rules::Rule;
 use self::values::Limits;
 use crate::check::Checker;
 
@@ -58,6 +62,9 @@ pub struct Schema {
     /// Whether it describes a whole object: the root, or an embedded resource.
     is_resource: bool,
     limits: Limits,
+    rules: Vec<Rule>,
+    /// Whether this schema or one inside it has rules.
+    has_rules: bool,
 }
 
 /// One `pattern`, shared by the places that have it.
@@ -68,17 +75,15 @@ struct Pattern {
 
 impl Pattern {
     fn regex(&self) -> &Result<Regex, String> {
-        self.regex.get_or_init(|| compile_pattern(&self.text))
+        self.regex.get_or_init(|| coracle_cel::pattern(&self.text))
     }
-}
-
-pub fn compile_pattern(text: &str) -> Result<Regex, String> {
-    Regex::new(text).map_err(|cause| cause.to_string())
 }
 
 /// What a schema takes over from the one around it.
 #[derive(Clone, Copy, Default)]
-struct Surroundings {
+struct Surroundings<'a> {
+    /// The type that rules see, if one around this schema has made it already.
+    declared: Option<&'a Declared>,
     is_root: bool,
     is_open: bool,
 }
@@ -92,18 +97,29 @@ impl Compiler {
     fn schema(&mut self, props: &JSONSchemaProps, around: Surroundings) -> Schema {
         let keeps_unknown = props.x_kubernetes_preserve_unknown_fields == Some(true);
         let is_resource = around.is_root || props.x_kubernetes_embedded_resource;
-        let inside = Surroundings { is_root: false, is_open: around.is_open || keeps_unknown };
+        let has_own_rules = !props.x_kubernetes_validations.is_empty();
+        let made =
+            (has_own_rules && around.declared.is_none()).then(|| Declared::of_schema(props, is_resource)).flatten();
+        let (declared, is_open) = (around.declared.or(made.as_ref()), around.is_open || keeps_unknown);
+        let mut inner = |props, declared| self.schema(props, Surroundings { declared, is_root: false, is_open });
+
+        let property = |(name, it): (&String, _)| (name.clone(), inner(it, declared.and_then(|it| it.property(name))));
+        let properties: Vec<_> = props.properties.iter().map(property).collect();
+        let items = items_of(props).map(|items| inner(items, declared.and_then(Declared::element)));
         let others = props.additional_properties.as_ref().map(|others| match &others.schema {
-            Some(others) => self.schema(others, inside),
+            Some(others) => inner(others, declared.and_then(Declared::element)),
             None => Schema { nullable: true, ..Schema::default() },
         });
+        let mut children = properties.iter().map(|(_, schema)| schema).chain(&items).chain(&others);
         Schema {
             r#type: Type::of(props),
             nullable: props.nullable,
             default: props.default.as_ref().map(parse).filter(|default| !default.is_null()),
-            properties: props.properties.iter().map(|(name, it)| (name.clone(), self.schema(it, inside))).collect(),
+            rules: props.x_kubernetes_validations.iter().map(|rule| Rule::new(rule, declared)).collect(),
+            has_rules: has_own_rules || children.any(|child| child.has_rules),
+            properties,
             others: others.map(Box::new),
-            items: items_of(props).map(|items| self.schema(items, inside).into()),
+            items: items.map(Box::new),
             list_type: match props.x_kubernetes_list_type.as_deref() {
                 Some("set") => Some(ListType::Set),
                 Some("map") => Some(ListType::Map),
@@ -112,7 +128,7 @@ impl Compiler {
             list_keys: props.x_kubernetes_list_map_keys.clone(),
             is_atomic: props.x_kubernetes_map_type.as_deref() == Some("atomic"),
             keeps_unknown,
-            is_open: inside.is_open,
+            is_open,
             is_resource,
             limits: Limits::new(props, self),
         }

@@ -85,6 +85,16 @@ impl Limits {
 }
 
 impl Schema {
+    /// How many values each schema directly inside this one can describe, if that has a bound.
+    pub(super) fn most_children(&self) -> Option<u64> {
+        let most = match self.r#type {
+            Type::Array => self.limits.items.most?,
+            Type::Object if self.others.is_some() => self.limits.properties.most?,
+            _ => 1,
+        };
+        Some(most.try_into().unwrap_or(0))
+    }
+
     /// Some causes name no field of their own, and go to `whole`.
     pub fn check_values(&self, value: Pair, at: &Checker, whole: &Checker) {
         Run { whole, is_trial: false }.check(self, value, at);

@@ -88,7 +88,6 @@ impl Call<'_> {
 
         let mut new = self.blank()?;
         json::read_value_into(&mut *new, &object).map_err(ApiError::bad_request)?;
-        self.served().strategy.conform(&mut *new).map_err(ApiError::bad_request)?;
         new.metadata_mut().managed_fields = entries;
         self.set_defaults(&mut *new);
         self.place(&mut *new)?;
