@@ -128,6 +128,9 @@ impl Declared {
     /// A field of an object, by its name in an expression.
     pub(crate) fn field(&self, name: &str) -> Option<Self> {
         match self.shape() {
+            Shape::Message(message) if !message.api_version.is_empty() && matches!(name, "apiVersion" | "kind") => {
+                Some(Self::plain(Type::String))
+            }
             Shape::Message(message) => message.field(&unescaped(name)).map(Self::of_field),
             Shape::Optional(inner) => inner.field(name),
             _ => self.property(&unescaped(name)).cloned(),
@@ -159,7 +162,8 @@ impl PartialEq for Declared {
     }
 }
 
-pub(crate) fn is_reserved(word: &str) -> bool {
+/// Whether no variable may have this name.
+pub fn is_reserved(word: &str) -> bool {
     RESERVED.contains(&word)
 }
 

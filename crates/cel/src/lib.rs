@@ -23,7 +23,7 @@ mod syntax;
 mod types;
 mod value;
 
-pub use declared::Declared;
+pub use declared::{Declared, is_reserved};
 pub use error::{CompileError, EvalError};
 pub use meter::Budget;
 pub use pattern::pattern;

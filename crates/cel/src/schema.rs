@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coracle_api::apiextensions::JSONSchemaProps;
 use coracle_api::table::{self, Field, FieldType, Form, MessageType};
+use coracle_api::{Described, meta::ObjectMeta};
 
 use crate::declared::{Identity, Shape};
 use crate::limits::REQUEST_BYTES;
@@ -42,6 +43,14 @@ impl Declared {
             },
             _ => None,
         }
+    }
+
+    /// A custom resource as a policy sees it, with all of its metadata. For type checks only.
+    pub fn of_custom_resource(schema: &JSONSchemaProps) -> Option<Self> {
+        let root = Self::of_schema(schema, true)?;
+        let Shape::Object(fields) = root.shape() else { return None };
+        let others = fields.iter().map(|(name, it)| (&**name, it.clone())).filter(|(name, _)| *name != "metadata");
+        Some(Self::object(others.chain([("metadata", Self::of_message(ObjectMeta::TYPE))]), 2))
     }
 
     /// For type checks only: values are not read by it.

@@ -6,25 +6,36 @@
 //! lets the key be planned again.
 
 mod catalog;
+mod certificates;
+mod cron_job;
+mod daemon_set;
 mod deployment;
 mod endpoint_slice;
 mod executor;
 mod furnishings;
 mod garbage;
+mod job;
 mod labels;
 mod namespace;
 mod node_taints;
 mod ownership;
 mod plan;
 mod pods;
+mod policy_status;
 mod protection;
+mod quota;
 mod replica_set;
+mod revisions;
 mod service_cidr;
+mod stateful_set;
+mod templates;
 #[cfg(test)]
 mod testing;
 
 use coracle_api::apps::ReplicaSet;
 use coracle_client::{Cache, Client, Entry, Informers, Key, Selection, WorkQueue};
+use tokio::sync::oneshot;
+use coracle_pki::Authority;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -37,25 +48,34 @@ use self::pods::PodState;
 /// Runs all controllers until `shutdown` is cancelled.
 ///
 /// `client_for` is given the name of each controller's service account in `kube-system`, which is the one that it has
-/// upstream. `root_ca` is the PEM that pods verify the API server with.
+/// upstream. `authority` signs approved requests, and pods verify the API server with its certificate.
 pub async fn run(
     client_for: &(dyn Fn(&str) -> Client + Sync),
     informers: &Informers,
-    root_ca: String,
+    authority: Authority,
     shutdown: CancellationToken,
 ) {
     let executor = |name| Executor::new(name, client_for(name), informers.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(furnishings::run(executor("service-account-controller"), DefaultAccount));
-    tasks.spawn(furnishings::run(executor("root-ca-cert-publisher"), RootCa(root_ca)));
+    tasks.spawn(furnishings::run(executor("root-ca-cert-publisher"), RootCa(authority.certificate_pem().into())));
+    tasks.spawn(certificates::run(executor("certificate-controller"), authority));
     tasks.spawn(node_taints::run(executor("node-controller")));
 
     let pods = Members::new(informers.cache(Selection::all(), |pod| Some(PodState::of(pod))));
     let selector = |set: &ReplicaSet| ownership::selector(set.spec.selector.as_deref());
     let sets = Members::new(informers.cache(Selection::all(), selector));
-    tasks.spawn(replica_set::run(executor("replicaset-controller"), sets.clone(), pods.clone()));
+    tasks.spawn(replica_set::run::<ReplicaSet>(executor("replicaset-controller"), sets.clone(), pods.clone()));
+    tasks.spawn(replica_set::run_for_replication_controllers(executor("replication-controller"), pods.clone()));
+    tasks.spawn(stateful_set::run(executor("statefulset-controller"), pods.clone()));
+    tasks.spawn(daemon_set::run(executor("daemon-set-controller")));
+    tasks.spawn(cron_job::run(executor("cronjob-controller")));
+    tasks.spawn(job::run(executor("job-controller")));
+    tasks.spawn(job::strays::run(executor("job-controller")));
+    tasks.spawn(job::expiry::run(executor("ttl-after-finished-controller")));
     tasks.spawn(deployment::run(executor("deployment-controller"), sets, pods));
     tasks.spawn(endpoint_slice::run(executor("endpointslice-controller")));
+    tasks.spawn(policy_status::run(executor("validatingadmissionpolicy-status-controller")));
     tasks.spawn(service_cidr::run(executor("service-cidrs-controller")));
 
     tasks.spawn(protection::run_for_claims(executor("pvc-protection-controller")));
@@ -63,14 +83,24 @@ pub async fn run(
     tasks.spawn(protection::run_for_attribute_classes(executor("volumeattributesclass-protection-controller")));
 
     let (suspects, terminating) = (garbage::Suspects::default(), namespace::Terminating::new(informers));
-    let catalog = Catalog::new(vec![Box::new(suspects.clone()), Box::new(terminating.clone())]);
+    let quotas = quota::Quotas::new(informers);
+    let catalog = Catalog::new(vec![Box::new(suspects.clone()), Box::new(terminating.clone()), Box::new(quotas.clone())]);
     let collector = executor("generic-garbage-collector");
     tasks.spawn(catalog.clone().follow(collector.client.clone(), informers.clone()));
     tasks.spawn(garbage::run(collector, catalog.clone(), suspects));
+    tasks.spawn(quota::run(executor("resourcequota-controller"), catalog.clone(), quotas));
     tasks.spawn(namespace::run(executor("namespace-controller"), catalog, terminating));
 
     shutdown.cancelled().await;
     tasks.shutdown().await;
+}
+
+/// Waits until the cache has an entry. A controller sets up what is costly only then.
+async fn first_entry<S: Send + Sync + 'static>(cache: &Cache<S>) {
+    let (sender, receiver) = oneshot::channel();
+    let mut sender = Some(sender);
+    cache.on_change(move |_, _| _ = sender.take().map(|sender| sender.send(())));
+    _ = receiver.await;
 }
 
 /// A queue that gets the key of each entry that changes.

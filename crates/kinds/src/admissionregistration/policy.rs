@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use coracle_api::Time;
 use coracle_api::admissionregistration::{AuditAnnotation, ParamKind, ValidatingAdmissionPolicy, Validation};
+use coracle_cel::admission::{Compiler, Role};
 
 use super::expressions::{check_expression, check_match_conditions, check_variable};
 use super::matching::{check_match, default_match};
@@ -48,10 +49,11 @@ impl Strategy for ValidatingAdmissionPolicy {
             at.field("resourceRules").present(&matching.resource_rules);
             check_match(matching, at);
         });
-        check_match_conditions(&spec.match_conditions, &at.field("matchConditions"));
-        at.field("variables").each(&spec.variables, check_variable);
-        at.field("validations").each(&spec.validations, check_validation);
-        check_audit_annotations(&spec.audit_annotations, &self.metadata.name, &at.field("auditAnnotations"));
+        check_match_conditions(&spec.match_conditions, spec.param_kind.is_some(), &at.field("matchConditions"));
+        let mut compiler = Compiler::new(spec.param_kind.is_some());
+        at.field("variables").each(&spec.variables, |variable, at| check_variable(&mut compiler, variable, at));
+        at.field("validations").each(&spec.validations, |each, at| check_validation(&compiler, each, at));
+        check_audit_annotations(&compiler, &spec.audit_annotations, &self.metadata.name, &at.field("auditAnnotations"));
         if spec.validations.is_empty() && spec.audit_annotations.is_empty() {
             for field in ["validations", "auditAnnotations"] {
                 at.field(field).missing("a policy needs validations or auditAnnotations");
@@ -90,22 +92,22 @@ fn api_version(text: &str) -> Verdict {
     if group.is_empty() { Ok(()) } else { dns_subdomain(group) }
 }
 
-fn check_validation(validation: &Validation, at: &Checker) {
+fn check_validation(compiler: &Compiler, validation: &Validation, at: &Checker) {
     let not_blank = |text: &str| must(!text.trim().is_empty(), "must not be blank");
-    check_expression(&validation.expression, &at.field("expression"));
+    check_expression(compiler, Role::Condition, &validation.expression, &at.field("expression"));
     at.field("message").optional(&validation.message, |message| {
         not_blank(message)?;
         must(!message.trim().contains(['\n', '\r']), "must not contain line breaks")
     });
     let (expression, at_expression) = (&validation.message_expression, at.field("messageExpression"));
     if !expression.is_empty() && at_expression.check(expression, not_blank) {
-        check_expression(expression, &at_expression);
+        check_expression(compiler, Role::Message, expression, &at_expression);
     }
     at.field("reason").one_of(&validation.reason, &["Forbidden", "Invalid", "RequestEntityTooLarge"]);
 }
 
 /// In an audit event, each key has the policy's name as its prefix.
-fn check_audit_annotations(annotations: &[AuditAnnotation], policy: &str, at: &Checker) {
+fn check_audit_annotations(compiler: &Compiler, annotations: &[AuditAnnotation], policy: &str, at: &Checker) {
     if annotations.len() > MAX_ANNOTATIONS {
         at.invalid(annotations.len(), format_args!("must have at most {MAX_ANNOTATIONS} items"));
     }
@@ -117,7 +119,7 @@ fn check_audit_annotations(annotations: &[AuditAnnotation], policy: &str, at: &C
         if expression.len() > MAX_ANNOTATION_EXPRESSION {
             at.missing(format_args!("must be no more than {MAX_ANNOTATION_EXPRESSION} bytes"));
         } else {
-            check_expression(expression, &at);
+            check_expression(compiler, Role::Annotation, expression, &at);
         }
     });
 }

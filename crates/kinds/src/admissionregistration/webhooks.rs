@@ -56,7 +56,7 @@ macro_rules! configuration {
                     at.field("sideEffects").one_of(&hook.side_effects, &["None", "NoneOnDryRun"]);
                     at.field("timeoutSeconds").check(hook.timeout_seconds, between(1, 30));
                     check_review_versions(&hook.admission_review_versions, &at.field("admissionReviewVersions"));
-                    check_match_conditions(&hook.match_conditions, &at.field("matchConditions"));
+                    check_match_conditions(&hook.match_conditions, false, &at.field("matchConditions"));
                     $(at.field("reinvocationPolicy").one_of(&hook.$reinvocation, &["IfNeeded", "Never"]);)?
                 });
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use coracle_api::RawJson;
 use coracle_api::resource::{DeviceConfiguration, DeviceSelector};
+use coracle_cel::device::Selector;
 use serde_json::Value;
 
 use crate::check::{Checker, Omitted};
@@ -67,7 +68,12 @@ pub fn check_selectors(selectors: &[DeviceSelector], at: &Checker) {
     check_list(selectors, MAX_ITEMS, at, |selector, at| {
         at.field("cel").present(&selector.cel);
         at.field("cel.expression").nested(&selector.cel, |cel, at| {
-            at.max_bytes(cel.expression.len(), MAX_TEXT);
+            if at.max_bytes(cel.expression.len(), MAX_TEXT) {
+                match Selector::compile(&cel.expression) {
+                    Ok(selector) => at.forbid_if(!selector.is_affordable(), "too complex, exceeds cost limit"),
+                    Err(cause) => at.invalid(&cel.expression, cause),
+                }
+            }
         });
     });
 }

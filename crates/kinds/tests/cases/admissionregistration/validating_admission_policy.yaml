@@ -53,3 +53,20 @@ cases:
   causes:
   - status.typeChecking.expressionWarnings[0].fieldRef Required
   - status.typeChecking.expressionWarnings[0].warning Required
+- name: an expression names only earlier variables, and gives what its place needs
+  set:
+    spec.variables: [{name: a, expression: variables.b}, {name: b, expression: "'text'"}]
+    spec.matchConditions: [{name: a, expression: variables.b == ''}]
+    spec.validations:
+    - {expression: variables.b != '' && params != null, messageExpression: variables.b}
+    - {expression: object.spec.paused, messageExpression: "authorizer.path('/').check('get').reason()"}
+    spec.auditAnnotations: [{key: a, valueExpression: "1"}]
+  causes:
+  - spec.variables[0].expression Invalid
+  - spec.matchConditions[0].expression Invalid
+  - spec.validations[1].expression Invalid
+  - spec.validations[1].messageExpression Invalid
+  - spec.auditAnnotations[0].valueExpression Invalid
+- name: parameters need a kind
+  set: {spec.paramKind: null, "spec.validations[0].expression": params != null}
+  causes: ["spec.validations[0].expression Invalid"]

@@ -67,3 +67,6 @@ cases:
   update: main
   set: {"webhooks[0].failurePolicy": Ignore}
   expect: {metadata.generation: 2}
+- name: a match condition compiles against the request
+  set: {"webhooks[0].matchConditions": [{name: a, expression: request.dryRun}, {name: b, expression: request.nope}]}
+  causes: ["webhooks[0].matchConditions[1].expression Invalid"]

@@ -22,3 +22,13 @@ cases:
   update: main
   set: {spec.config: [{opaque: {driver: a.io, parameters: {a: 1}}}]}
   expect: {metadata.generation: 2}
+- name: a selector compiles, gives a bool and is cheap
+  set:
+    spec.selectors:
+    - cel: {expression: device.colour == 1}
+    - cel: {expression: device.driver}
+    - cel: {expression: "device.attributes.all(a, device.attributes.all(b, device.attributes.all(c, device.capacity.all(d, true))))"}
+  causes:
+  - spec.selectors[0].cel.expression Invalid
+  - spec.selectors[1].cel.expression Invalid
+  - spec.selectors[2].cel.expression Forbidden
