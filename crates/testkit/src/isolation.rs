@@ -4,6 +4,7 @@
 //! namespaces. There it sets the machine up, starts the third copy and reaps orphans. The third
 //! copy runs the body. When process 1 ends, the kernel ends every process and mount with it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -23,6 +24,7 @@ const STAGE: &str = "CORACLE_TEST_STAGE";
 const FOLDER: &str = "CORACLE_TEST_FOLDER";
 /// Written once the body has returned. An exit code cannot tell that from a run of no test at all.
 const PASSED: &str = "passed";
+const PROGRAM_DEADLINE: Duration = Duration::from_hours(6);
 const PROXY_SETTINGS: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
 /// Runs `body` on a private [`Machine`], and fails the test if it panics or takes over two minutes.
@@ -36,28 +38,55 @@ pub fn isolated(body: impl FnOnce(&Machine)) {
 /// Like [`isolated`], with a deadline of the caller's choice.
 pub fn isolated_within(deadline: Duration, body: impl FnOnce(&Machine)) {
     let test = thread::current().name().expect("the harness names a thread after its test").to_owned();
-    let folder = || PathBuf::from(env::var_os(FOLDER).expect("the folder is passed with the stage"));
-    match env::var(STAGE).as_deref() {
-        Ok("init") => run_init(&test, &folder()),
-        Ok("body") => {
-            body(&Machine::new(&folder()));
-            fs::write(folder().join(PASSED), "").expect("recording that the test passed");
-        }
-        _ => run_outside(&test, deadline),
-    }
-}
-
-fn run_outside(test: &str, deadline: Duration) {
-    if !may_make_namespaces() {
+    let arguments = [&test, "--exact", "--nocapture", "--include-ignored", "--quiet"].map(OsString::from);
+    if let Some(folder) = enter_stage(&arguments) {
+        body(&Machine::new(&folder));
+        record_pass(&folder);
+    } else if may_make_namespaces() {
+        let (in_time, has_passed) = run_outside(&arguments, deadline);
+        assert!(in_time, "{test} did not end within {deadline:?}");
+        assert!(has_passed, "{test} failed on its private machine; its output is above");
+    } else {
         // The harness captures `eprintln!`, but not what is written to the stream itself.
         let notice = format!("test {test} was left out: it needs root, to make private namespaces\n");
         io::stderr().write_all(notice.as_bytes()).expect("writing to stderr");
-        return;
     }
+}
+
+/// The same for the `main` of a program, which is entered again with its own arguments and whose output is shown at
+/// the end. Returns what `body` does, or false without root.
+pub fn isolated_program(body: impl FnOnce() -> bool) -> bool {
+    let arguments = Vec::from_iter(env::args_os().skip(1));
+    if let Some(folder) = enter_stage(&arguments) {
+        body().then(|| record_pass(&folder)).is_some()
+    } else if may_make_namespaces() {
+        run_outside(&arguments, PROGRAM_DEADLINE).1
+    } else {
+        eprintln!("this needs root, to make private namespaces");
+        false
+    }
+}
+
+/// The machine's folder in the copy that runs the body, and `None` outside. Process 1 does not return.
+fn enter_stage(arguments: &[OsString]) -> Option<PathBuf> {
+    let folder = || PathBuf::from(env::var_os(FOLDER).expect("the folder is passed with the stage"));
+    match env::var(STAGE).as_deref() {
+        Ok("init") => run_init(arguments, &folder()),
+        Ok("body") => Some(folder()),
+        _ => None,
+    }
+}
+
+fn record_pass(folder: &Path) {
+    fs::write(folder.join(PASSED), "").expect("recording that the test passed");
+}
+
+/// Whether the body ended in time, and whether it passed.
+fn run_outside(arguments: &[OsString], deadline: Duration) -> (bool, bool) {
     let folder = tempfile::Builder::new().prefix("coracle-test-").tempdir().expect("making a scratch folder");
     let cgroups = TestCgroups::create(folder.path().file_name().expect("the folder has a name"));
     let log = folder.path().join("output");
-    let mut init = init_command(test, folder.path(), &log, &cgroups);
+    let mut init = init_command(arguments, folder.path(), &log, &cgroups);
 
     let in_time = on_new_thread(|| {
         unshare(UnshareFlags::NEWPID).expect("making a process namespace");
@@ -68,23 +97,22 @@ fn run_outside(test: &str, deadline: Duration) {
     });
 
     print!("{}", String::from_utf8_lossy(&fs::read(log).expect("reading the test's output")));
-    assert!(in_time, "{test} did not end within {deadline:?}");
-    assert!(folder.path().join(PASSED).exists(), "{test} failed on its private machine; its output is above");
+    (in_time, folder.path().join(PASSED).exists())
 }
 
 fn may_make_namespaces() -> bool {
     rustix::process::geteuid().is_root() && on_new_thread(|| unshare(UnshareFlags::NEWUTS).is_ok())
 }
 
-fn stage_command(test: &str, stage: &str) -> Command {
+fn stage_command(arguments: &[OsString], stage: &str) -> Command {
     let mut command = Command::new(env::current_exe().expect("finding the test binary"));
-    command.args([test, "--exact", "--nocapture", "--include-ignored", "--quiet"]).env(STAGE, stage);
+    command.args(arguments).env(STAGE, stage);
     command
 }
 
-fn init_command(test: &str, folder: &Path, log: &Path, cgroups: &TestCgroups) -> Command {
+fn init_command(arguments: &[OsString], folder: &Path, log: &Path, cgroups: &TestCgroups) -> Command {
     let output = File::create(log).expect("making a file for the test's output");
-    let mut command = stage_command(test, "init");
+    let mut command = stage_command(arguments, "init");
     command.env(FOLDER, folder).stdin(Stdio::null());
     command.stdout(output.try_clone().expect("duplicating a descriptor")).stderr(output);
     for name in PROXY_SETTINGS {
@@ -115,10 +143,10 @@ fn ends_within(child: &Child, deadline: Duration) -> bool {
     rustix::io::retry_on_intr(poll).expect("waiting for the test") > 0
 }
 
-fn run_init(test: &str, folder: &Path) -> ! {
+fn run_init(arguments: &[OsString], folder: &Path) -> ! {
     assert_eq!(process::id(), 1, "only process 1 of a private machine may rearrange mounts and links");
     let machine = Machine::boot(folder);
-    let body = stage_command(test, "body").env("TMPDIR", machine.scratch()).spawn();
+    let body = stage_command(arguments, "body").env("TMPDIR", machine.scratch()).spawn();
     let body = body.map(|child| Pid::from_child(&child)).expect("starting the body of the test");
     loop {
         let ended = rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty()));

@@ -19,7 +19,7 @@ mod mounts;
 mod network;
 mod rootfs;
 
-pub use isolation::{isolated, isolated_within};
+pub use isolation::{isolated, isolated_program, isolated_within};
 pub use machine::Machine;
 pub use network::NetworkNamespace;
 pub use rootfs::RootFs;
