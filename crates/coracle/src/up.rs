@@ -110,8 +110,7 @@ fn start_parts(
                 let identity = Identity::new(&format!("system:serviceaccount:kube-system:{name}"), &[]);
                 server.client(identity, "kube-controller-manager")
             };
-            coracle_controllers::run(&client_for, &informers, server.keys().authority.certificate_pem().into(), stop)
-                .await;
+            coracle_controllers::run(&client_for, &informers, server.keys().authority.clone(), stop).await;
             Ok(())
         });
     }

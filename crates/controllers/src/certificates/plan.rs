@@ -1,0 +1,120 @@
+use coracle_api::Time;
+use coracle_api::certificates::{
+    CertificateSigningRequest as Request, CertificateSigningRequestCondition as Condition,
+};
+use coracle_pki::{Authority, SigningRequest, Terms};
+
+use super::signers::Signer;
+use crate::plan::{Action, Plan};
+
+const APPROVED: &str = "Approved";
+const DENIED: &str = "Denied";
+const FAILED: &str = "Failed";
+
+/// Times are in seconds.
+const HOUR: i64 = 3600;
+const LONGEST_LIFE: i64 = 365 * 24 * HOUR;
+const SHORTEST_LIFE: i64 = 600;
+/// For peers whose clocks are behind. It is taken from a long life, and added to a short one.
+const BACKDATING: i64 = 300;
+const LONG_LIFE: i64 = 8 * HOUR;
+const KEPT_WHEN_PENDING: i64 = 24 * HOUR;
+const KEPT_WHEN_SETTLED: i64 = HOUR;
+const LONGEST_PAUSE: i64 = 600;
+
+/// A right that gets a node's request approved: to create this subresource of certificatesigningrequests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Permission {
+    pub subresource: &'static str,
+    message: &'static str,
+}
+
+const PERMISSIONS: &[Permission] = &[
+    Permission { subresource: "selfnodeclient", message: "The node may renew its own client certificate." },
+    Permission { subresource: "nodeclient", message: "The requester may obtain client certificates for nodes." },
+];
+
+/// The permissions of which the requester needs one for the request to be approved with no person's say.
+pub fn sufficient_permissions(request: &Request) -> &'static [Permission] {
+    let spec = &request.spec;
+    if Signer::named(&spec.signer_name) != Some(Signer::NodeClient) || !is_open(request) || has(request, APPROVED) {
+        return &[];
+    }
+    match SigningRequest::parse(&spec.request)
+        .ok()
+        .filter(|asked| Signer::NodeClient.check(asked, &spec.usages).is_ok())
+    {
+        Some(asked) if asked.common_name == spec.username => PERMISSIONS,
+        Some(_) => &PERMISSIONS[1..],
+        None => &[],
+    }
+}
+
+/// `granted` is one of the [`sufficient_permissions`] that the requester has.
+pub fn plan(request: Request, granted: Option<Permission>, authority: &Authority, now: Time) -> Plan {
+    let expiry = expiry(&request);
+    if expiry.is_some_and(|expiry| expiry <= now) {
+        return Plan::default().then([Action::delete(&request)]);
+    }
+    match (granted, Signer::named(&request.spec.signer_name)) {
+        (Some(permission), _) => {
+            let approved = with_condition(request, APPROVED, "AutoApproved", permission.message.into());
+            Plan::default().then([Action::update_subresource("approval", approved)])
+        }
+        (None, Some(signer)) if is_open(&request) && has(&request, APPROVED) => {
+            Plan::default().then([Action::update_status(answer(request, signer, authority, now))])
+        }
+        // Nothing tells when an authorizer's answer changes, so it is asked again, ever more rarely.
+        _ if !sufficient_permissions(&request).is_empty() => {
+            let age = request.metadata.creation_timestamp.map_or(0, |created| now.seconds() - created.seconds());
+            Plan::default().wake_at(Some(now.plus_seconds(age.clamp(1, LONGEST_PAUSE))))
+        }
+        _ => Plan::default().wake_at(expiry),
+    }
+}
+
+fn has(request: &Request, condition: &str) -> bool {
+    request.status.conditions.iter().any(|it| it.r#type == condition)
+}
+
+/// Whether it may still get a certificate.
+fn is_open(request: &Request) -> bool {
+    request.status.certificate.is_empty() && !has(request, DENIED) && !has(request, FAILED)
+}
+
+/// When the request is deleted. One that is approved stays for as long as its signer takes.
+fn expiry(Request { metadata, status, .. }: &Request) -> Option<Time> {
+    if status.conditions.is_empty() {
+        return metadata.creation_timestamp.map(|created| created.plus_seconds(KEPT_WHEN_PENDING));
+    }
+    let is_issued = !status.certificate.is_empty();
+    let settles = |it: &&Condition| [DENIED, FAILED].contains(&&*it.r#type) || (is_issued && it.r#type == APPROVED);
+    let settled = status.conditions.iter().filter(settles).filter_map(|it| it.last_update_time).min()?;
+    let kept = settled.plus_seconds(KEPT_WHEN_SETTLED);
+    Some(coracle_pki::expiry(&status.certificate).map_or(kept, |end| kept.min(Time::from_seconds(end))))
+}
+
+fn answer(mut request: Request, signer: Signer, authority: &Authority, now: Time) -> Request {
+    let spec = &request.spec;
+    let life = spec.expiration_seconds.map_or(LONGEST_LIFE, i64::from).clamp(SHORTEST_LIFE, LONGEST_LIFE);
+    let start = now.seconds() - BACKDATING;
+    let validity = start..=life + if life < LONG_LIFE { now.seconds() } else { start };
+    let issued = SigningRequest::parse(&spec.request).map_err(|cause| cause.to_string()).and_then(|asked| {
+        let usages = signer.check(&asked, &spec.usages)?;
+        authority.sign(&asked, &Terms { usages, validity }).map_err(|cause| cause.to_string())
+    });
+    match issued {
+        Ok(certificate) => {
+            request.status.certificate = certificate.into();
+            request
+        }
+        Err(cause) => with_condition(request, FAILED, "SignerValidationFailure", cause),
+    }
+}
+
+/// The server fills in the times.
+fn with_condition(mut request: Request, r#type: &str, reason: &str, message: String) -> Request {
+    let (r#type, status, reason) = (r#type.into(), "True".into(), reason.into());
+    request.status.conditions.push(Condition { r#type, status, reason, message, ..Condition::default() });
+    request
+}
