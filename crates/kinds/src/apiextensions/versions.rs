@@ -113,7 +113,7 @@ fn check_schema(props: &JSONSchemaProps, has_status: bool, at: &Checker) {
         check_keywords(props, at);
     });
     if keywords::are_supported(props) {
-        if at.passes(|| check_structure(props, at)) && at.passes(|| schema.check_defaults(at)) && is_usable {
+        if at.passes(|| check_structure(props, at)) && at.passes(|| schema.check_defaults(at)) {
             schema.check_rule_definitions(at);
         }
     } else if is_usable {

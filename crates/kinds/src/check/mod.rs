@@ -102,6 +102,16 @@ impl Checker<'_> {
         self.sink.findings.borrow().causes.iter().any(|cause| reasons.contains(&cause.reason))
     }
 
+    /// Whether anything at or below this place has been refused.
+    pub fn is_refused(&self) -> bool {
+        let causes = &self.sink.findings.borrow().causes;
+        let path = if causes.is_empty() { String::new() } else { self.to_string() };
+        causes
+            .iter()
+            .filter_map(|cause| cause.field.strip_prefix(&path))
+            .any(|rest| !rest.starts_with(char::is_alphanumeric))
+    }
+
     /// Runs `checks` and tells whether they refused nothing.
     pub fn passes(&self, checks: impl FnOnce()) -> bool {
         let before = self.sink.refusals.get();

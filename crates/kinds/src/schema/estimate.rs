@@ -49,7 +49,17 @@ impl Estimate {
         if !schema.has_rules {
             return;
         }
-        at.field("x-kubernetes-validations").each(&schema.rules, |rule, at| self.rule(rule, schema, values, at));
+        let rules = at.field("x-kubernetes-validations");
+        match schema.rules.first().filter(|_| !at.is_refused()).map(|rule| &rule.declared) {
+            Some(Some(declared)) => {
+                let times = values.most.unwrap_or_else(|| declared.max_cardinality());
+                rules.each(&schema.rules, |rule, at| self.rule(rule, schema, times, values.have_past, at));
+            }
+            Some(None) => {
+                rules.report(Reason::Internal, &Omitted, &"rules need a schema that gives their value a type")
+            }
+            None => {}
+        }
         let most = values.most.zip(schema.most_children()).map(|(outer, inner)| outer.saturating_mul(inner));
         let inside = Values { most, ..values };
         schema.properties.iter().for_each(|(name, it)| self.walk(it, inside, &at.field("properties").key(name)));
@@ -58,23 +68,19 @@ impl Estimate {
         schema.items.iter().for_each(|items| self.walk(items, Values { have_past, most }, &at.field("items")));
     }
 
-    fn rule(&mut self, rule: &Rule, schema: &Schema, values: Values, at: &Checker) {
+    fn rule(&mut self, rule: &Rule, schema: &Schema, times: u64, has_past: bool, at: &Checker) {
         if let Err(cause) = field_path::resolve(schema, &rule.source.field_path) {
             return at
                 .field("fieldPath")
                 .invalid(&rule.source.field_path, format_args!("must be a valid path: {cause}"));
         }
-        let Some(declared) = &rule.declared else {
-            return at.report(Reason::Internal, &Omitted, &"a rule needs a schema that gives its value a type");
-        };
         let (compiled, at_rule) = (rule.compiled(), at.field("rule"));
         let uses_old = compiled.condition.as_ref().is_ok_and(|program| program.uses("oldSelf"));
-        if uses_old && !values.have_past {
+        if uses_old && !has_past {
             at_rule.invalid(&rule.source.rule, "oldSelf cannot be used on the uncorrelatable portion of the schema");
         } else if !uses_old && rule.source.optional_old_self.is_some() {
             at.field("optionalOldSelf").invalid(Omitted, "may not be set if oldSelf is not used in rule");
         }
-        let times = values.most.unwrap_or_else(|| declared.max_cardinality());
         match &compiled.condition {
             Ok(program) => self.add("estimated rule cost", program.max_cost().saturating_mul(times), &at_rule),
             Err(cause) => return at_rule.invalid(&rule.source.rule, format_args!("compilation failed: {cause}")),

@@ -10,6 +10,7 @@ impl coracle_merge::Schema for Schema {
     fn shape(&self) -> Shape<'_> {
         let is_bare = self.properties.is_empty() && self.others.is_none() && self.items.is_none();
         match self.r#type {
+            Type::Unknown => Shape::Deduced,
             Type::Any | Type::IntOrString if is_bare => Shape::Deduced,
             Type::Any | Type::IntOrString | Type::Object => {
                 let is_free = self.is_open || (self.properties.is_empty() && !self.is_resource);

@@ -41,6 +41,8 @@ pub enum Type {
     Number,
     Boolean,
     IntOrString,
+    /// Of a definition that is being refused. No value has it.
+    Unknown,
 }
 
 #[derive(Default)]
@@ -84,6 +86,8 @@ impl Pattern {
 struct Surroundings<'a> {
     /// The type that rules see, if one around this schema has made it already.
     declared: Option<&'a Declared>,
+    /// Whether a schema around this one has rules and no type, which leaves none for those inside it.
+    is_untyped: bool,
     is_root: bool,
     is_open: bool,
 }
@@ -98,10 +102,12 @@ impl Compiler {
         let keeps_unknown = props.x_kubernetes_preserve_unknown_fields == Some(true);
         let is_resource = around.is_root || props.x_kubernetes_embedded_resource;
         let has_own_rules = !props.x_kubernetes_validations.is_empty();
-        let made =
-            (has_own_rules && around.declared.is_none()).then(|| Declared::of_schema(props, is_resource)).flatten();
+        let begins_scope = has_own_rules && around.declared.is_none() && !around.is_untyped;
+        let made = begins_scope.then(|| Declared::of_schema(props, is_resource)).flatten();
         let (declared, is_open) = (around.declared.or(made.as_ref()), around.is_open || keeps_unknown);
-        let mut inner = |props, declared| self.schema(props, Surroundings { declared, is_root: false, is_open });
+        let is_untyped = around.is_untyped || (begins_scope && made.is_none());
+        let mut inner =
+            |props, declared| self.schema(props, Surroundings { declared, is_untyped, is_root: false, is_open });
 
         let property = |(name, it): (&String, _)| (name.clone(), inner(it, declared.and_then(|it| it.property(name))));
         let properties: Vec<_> = props.properties.iter().map(property).collect();
@@ -150,7 +156,8 @@ impl Type {
             "integer" => Self::Integer,
             "number" => Self::Number,
             "boolean" => Self::Boolean,
-            _ => Self::Any,
+            "" => Self::Any,
+            _ => Self::Unknown,
         }
     }
 }

@@ -213,6 +213,7 @@ fn check_type(schema: &Schema, value: &Value, at: &Checker) {
         Type::Number => &["number"],
         Type::Boolean => &["boolean"],
         Type::IntOrString => &["integer", "string"],
+        Type::Unknown => &[],
     };
     if !wanted.contains(&found) {
         mistyped(&wanted.join(","), found, at);
