@@ -11,10 +11,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::{env, fs};
 
+use coracle_api::apiextensions::CustomResourceDefinition;
 use coracle_api::authentication::UserInfo;
 use coracle_api::autoscaling_v1::Scale;
 use coracle_api::table::Resource;
-use coracle_api::{AnyKind, ApiError, Time, json, yaml};
+use coracle_api::{AnyKind, ApiError, Object, Time, json, yaml};
+use coracle_kinds::custom::Definition;
 use coracle_kinds::{AnyStrategy, Context, Part, strategy};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -28,6 +30,8 @@ const NOW: i64 = CREATED + 3600;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    /// Makes the base a custom object, with this as the one version of its definition.
+    version: Option<Value>,
     base: Value,
     cases: Vec<Case>,
 }
@@ -71,11 +75,14 @@ struct Subject {
 type Written = Result<(Box<dyn AnyKind>, Vec<String>), ApiError>;
 
 impl Subject {
-    fn of(base: &Value) -> Self {
+    fn of(File { base, version, .. }: &File) -> Self {
         let text = |key| base[key].as_str().unwrap_or_default();
-        let resource = Resource::of_kind(text("apiVersion"), text("kind")).expect("the base is of a served kind");
+        let (resource, strategy) = version.as_ref().map(custom).unwrap_or_else(|| {
+            let resource = Resource::of_kind(text("apiVersion"), text("kind")).expect("the base is of a served kind");
+            (resource, strategy(resource))
+        });
         let user = UserInfo { username: "alice".into(), groups: vec!["testers".into()], ..UserInfo::default() };
-        Self { resource, strategy: strategy(resource), user }
+        Self { resource, strategy, user }
     }
 
     fn context(&self, seconds: i64) -> Context<'_> {
@@ -87,6 +94,7 @@ impl Subject {
         let mut object = self.resource.message.blank().expect("a kind has metadata");
         let findings = json::read_value_into(&mut *object, &tree).unwrap_or_else(|error| panic!("{error}: {tree}"));
         assert!(findings.complaints.is_empty(), "{:?}", findings.complaints);
+        self.strategy.conform(&mut *object).expect("embedded resources can be read");
         self.strategy.set_defaults(&mut *object);
         object
     }
@@ -156,7 +164,7 @@ impl Subject {
     /// Each thing that the case states of an accepted object: its name, what it is and what it should be.
     fn observe<'a>(&self, object: &dyn AnyKind, warnings: &[String], case: &'a Case) -> Vec<(&'a str, Value, Value)> {
         let row = self.strategy.row(object, Time::from_seconds(NOW));
-        let mut pairs = vec![("cells in the row", json!(row.len()), json!(self.strategy.profile.columns.len()))];
+        let mut pairs = vec![("cells in the row", json!(row.len()), json!(self.strategy.headings().len()))];
         for (tree, fields) in [(tree_of(object), &case.expect), (self.scale_of(object), &case.scale)] {
             pairs.extend(fields.iter().map(|(path, wanted)| (path.as_str(), tree::get(&tree, path), wanted.clone())));
         }
@@ -174,6 +182,19 @@ impl Subject {
     }
 }
 
+/// The kind `Thing` of `example.com/v1`.
+fn custom(version: &Value) -> (&'static Resource, AnyStrategy) {
+    let mut tree = json!({
+        "spec": {"group": "example.com", "scope": "Namespaced", "versions": [version]},
+        "status": {"acceptedNames": {"plural": "things", "kind": "Thing"}},
+    });
+    tree["spec"]["versions"][0]["name"] = "v1".into();
+    let stored = Object::new(&json::from_value::<CustomResourceDefinition>(&tree).expect("a version"));
+    let definition = Definition::read(&stored).expect("a definition");
+    let resource = definition.describe(&definition.versions[0]).intern().expect("room for its names");
+    (resource, definition.versions[0].strategy(resource))
+}
+
 fn tree_of(object: &dyn AnyKind) -> Value {
     json::to_value(object).expect("an object is JSON")
 }
@@ -182,7 +203,7 @@ fn run(path: &Path) -> Vec<String> {
     let parse =
         || -> Result<File, Box<dyn std::error::Error>> { Ok(File::deserialize(yaml::parse(&fs::read(path)?)?.0)?) };
     let file = parse().unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    let subject = Subject::of(&file.base);
+    let subject = Subject::of(&file);
     let faults = |case| {
         subject
             .faults(&file.base, case)

@@ -118,3 +118,39 @@ cases:
   - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[0].rule Required
   - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[1].message Required
   - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[1].reason NotSupported
+- name: a rule compiles to a boolean, its message to text, and its path leads to a field
+  set:
+    spec.versions[0].schema.openAPIV3Schema.properties:
+      a:
+        type: object
+        properties: {b: {type: integer}}
+        x-kubernetes-validations:
+        - {rule: self.c > 0}
+        - {rule: self.b}
+        - {rule: self.b > 0, messageExpression: self.b}
+        - {rule: self.b > 0, fieldPath: .c}
+        - {rule: self.b > 0, fieldPath: "['b']", optionalOldSelf: true}
+  causes:
+  - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[0].rule Invalid
+  - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[1].rule Invalid
+  - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[2].messageExpression Invalid
+  - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[3].fieldPath Invalid
+  - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[4].optionalOldSelf Invalid
+- name: the items of a list without keys have no old value
+  set:
+    spec.versions[0].schema.openAPIV3Schema.properties:
+      a: {type: array, maxItems: 1, items: {type: integer, x-kubernetes-validations: [{rule: self == oldSelf}]}}
+  causes: ["spec.validation.openAPIV3Schema.properties[a].items.x-kubernetes-validations[0].rule Invalid"]
+- name: a rule that an unbounded value could make too dear is refused
+  set:
+    spec.versions[0].schema.openAPIV3Schema.properties:
+      a: {type: array, items: {type: integer}, x-kubernetes-validations: &square [{rule: "self.all(a, self.all(b, a == b))"}]}
+      b: {type: array, maxItems: 100, items: {type: integer}, x-kubernetes-validations: *square}
+  causes:
+  - spec.validation.openAPIV3Schema Forbidden
+  - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[0].rule Forbidden
+- name: a default obeys the rules
+  set:
+    spec.versions[0].schema.openAPIV3Schema.properties:
+      a: {type: integer, default: 0, x-kubernetes-validations: [{rule: self > 0}]}
+  causes: ["spec.validation.openAPIV3Schema.properties[a].default Invalid"]
