@@ -10,12 +10,15 @@ mod admission;
 mod allocation;
 mod caller;
 mod catalog;
+mod compiled;
 mod http;
 mod local;
 mod operations;
 mod outbound;
 mod pipeline;
+mod remote;
 mod server;
+mod services;
 #[cfg(test)]
 mod tests;
 mod tokens;

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub use self::apply::Applied;
 use self::entries::Operation;
-pub use self::entries::same_ownership;
+pub use self::entries::{accept as accept_entries, same_ownership};
 pub use self::ignored::Ignored;
 use crate::Misfit;
 use crate::fields::FieldSet;

@@ -1,10 +1,12 @@
-//! Admission: the plugins that may change or refuse a write. They read the store and never write to it.
+//! Admission: the plugins and webhooks that may change or refuse a write. They read the store and never write to it.
 
+mod attempt;
 mod claim_resize;
 mod default_class;
 mod default_tolerations;
 mod device_admin;
 mod limit_ranger;
+mod matching;
 mod namespace_lifecycle;
 mod node_taint;
 mod priority;
@@ -12,13 +14,19 @@ mod runtime_class;
 mod secret_references;
 mod service_account;
 mod storage_protection;
+mod webhook;
 
 use std::{fmt::Display, time::Duration};
 
-use coracle_api::{AnyKind, ApiError, table::Resource};
+use coracle_api::{AnyKind, ApiError, Message, meta::DeleteOptions, table::Resource};
 use coracle_store::{Delivery, Filter, Start};
 use tokio::time::timeout;
 
+pub use self::{
+    attempt::{Attempt, View},
+    matching::Selectors,
+    webhook::Webhooks,
+};
 use crate::pipeline::Call;
 
 /// How long a create waits for something that a controller is about to make.
@@ -29,7 +37,7 @@ pub enum Change<'a> {
     Create,
     /// With the object that is replaced.
     Update(&'a dyn AnyKind),
-    Delete,
+    Delete(&'a DeleteOptions),
 }
 
 impl<'a> Change<'a> {
@@ -86,16 +94,42 @@ impl Call<'_> {
         }
     }
 
-    pub fn mutate(&self, change: Change, object: &mut dyn AnyKind) -> Result<(), ApiError> {
+    pub async fn mutate(&self, change: Change<'_>, object: &mut Box<dyn AnyKind>) -> Result<(), ApiError> {
+        self.mutate_built_in(change, &mut **object)?;
+        self.ask_mutating_webhooks(change, object).await
+    }
+
+    fn mutate_built_in(&self, change: Change, object: &mut dyn AnyKind) -> Result<(), ApiError> {
         PLUGINS.iter().try_for_each(|plugin| plugin.mutate(self, change, object))
     }
 
-    pub fn approve(&self, change: Change, object: &dyn AnyKind) -> Result<(), ApiError> {
-        PLUGINS.iter().try_for_each(|plugin| plugin.approve(self, change, object))
+    pub async fn approve(&self, change: Change<'_>, object: &dyn AnyKind) -> Result<(), ApiError> {
+        PLUGINS.iter().try_for_each(|plugin| plugin.approve(self, change, object))?;
+        let attempt = Attempt::write(*self, change, object);
+        if attempt.is_exempt() {
+            return Ok(());
+        }
+        if let Change::Delete(_) = change {
+            attempt.ask_mutating_webhooks_on_delete().await?;
+        }
+        attempt.judge().await
+    }
+
+    /// Admits an exec, an attach, a port-forward or a proxy. Webhooks may change its options.
+    pub async fn admit_connect(&self, options: &mut dyn Message) -> Result<(), ApiError> {
+        self.ask_mutating_webhooks_on(options).await?;
+        Attempt::connect(*self, options).judge().await
     }
 
     fn forbid(&self, object: &dyn AnyKind, cause: impl Display) -> ApiError {
         let meta = object.metadata();
         ApiError::forbidden(self.resource(), if meta.name.is_empty() { &meta.generate_name } else { &meta.name }, cause)
+    }
+}
+
+impl Attempt<'_> {
+    /// Has the rules that users have set up accept or refuse it.
+    async fn judge(&self) -> Result<(), ApiError> {
+        self.ask_validating_webhooks().await
     }
 }

@@ -32,7 +32,9 @@ impl Plugin for NamespaceLifecycle {
     }
 
     fn approve(&self, call: &Call, change: Change, _: &dyn AnyKind) -> Result<(), ApiError> {
-        if matches!(change, Change::Delete) && call.resource() == Namespace::RESOURCE && PERMANENT.contains(&call.name)
+        if matches!(change, Change::Delete(_))
+            && call.resource() == Namespace::RESOURCE
+            && PERMANENT.contains(&call.name)
         {
             return Err(ApiError::forbidden(Namespace::RESOURCE, call.name, "this namespace may not be deleted"));
         }

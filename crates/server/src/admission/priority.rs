@@ -27,7 +27,7 @@ impl Plugin for Priority {
         let Some(class) = object.downcast_ref::<PriorityClass>() else { return Ok(()) };
         let name = &class.metadata.name;
         let cause = match change {
-            Change::Delete if name.starts_with("system-") => {
+            Change::Delete(_) if name.starts_with("system-") => {
                 "this is a system priority class and cannot be deleted".into()
             }
             Change::Create | Change::Update(_) if class.global_default => match default_class(call)? {

@@ -4,7 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use coracle_api::{
     ApiError, Custom, Described,
-    apiextensions::{ConversionReview, CustomResourceDefinition, WebhookClientConfig},
+    apiextensions::{ConversionReview, CustomResourceDefinition},
     json,
 };
 use coracle_kinds::{
@@ -14,7 +14,10 @@ use coracle_kinds::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::outbound::{Outbound, Settings};
+use crate::{
+    remote::Remote,
+    services::{ServicePort, Services},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// A long list is sent in reviews of about this size.
@@ -24,21 +27,24 @@ pub struct Converter {
     group: String,
     kind: String,
     review_version: String,
-    client: WebhookClientConfig,
+    remote: Remote,
 }
 
 /// An object, and the name of the version that its content has.
 type Versioned<'a> = (&'a str, Custom);
 
 impl Converter {
-    pub fn of(definition: &CustomResourceDefinition) -> Option<Self> {
+    pub fn of(definition: &CustomResourceDefinition, services: &Services) -> Option<Self> {
         let webhook = definition.spec.conversion.as_ref()?.webhook.as_ref()?;
         let version = webhook.conversion_review_versions.iter().find(|it| matches!(it.as_str(), "v1" | "v1beta1"))?;
+        let client = webhook.client_config.as_ref()?;
+        let service = client.service.as_ref();
+        let service = service.map(|it| (ServicePort::numbered(&it.namespace, &it.name, it.port), it.path.as_deref()));
         Some(Self {
             group: definition.spec.group.clone(),
             kind: definition.spec.names.kind.clone(),
             review_version: format!("{}/{version}", ConversionReview::TYPE.group()),
-            client: (**webhook.client_config.as_ref()?).clone(),
+            remote: Remote::new(services, client.url.as_deref(), service, &client.ca_bundle),
         })
     }
 
@@ -69,7 +75,7 @@ impl Converter {
         let mut review = json!({"apiVersion": self.review_version, "kind": kind});
         review["request"] = json!({"uid": uid, "desiredAPIVersion": wanted});
         review["request"]["objects"] = objects.into();
-        let mut answer = json::parse(&self.call(review.to_string().into()).await?).map_err(text)?;
+        let mut answer = json::parse(&self.remote.post(review.to_string().into(), TIMEOUT).await?).map_err(text)?;
         // The older review asks for neither.
         if self.review_version == ConversionReview::TYPE.api_version {
             expect("apiVersion", &answer["apiVersion"], &self.review_version)?;
@@ -83,13 +89,6 @@ impl Converter {
             Some(Value::Array(converted)) if converted.len() == count => Ok(converted),
             _ => Err(format!("the answer must have {count} converted objects")),
         }
-    }
-
-    async fn call(&self, body: bytes::Bytes) -> Result<bytes::Bytes, String> {
-        let settings =
-            Settings { ca_bundle: &self.client.ca_bundle, credential: None, bearer_token: None, server_name: None };
-        let url = self.client.url.as_deref().unwrap_or_default();
-        Outbound::new(settings).map_err(text)?.post_json(url, body, TIMEOUT).await.map_err(text)
     }
 }
 

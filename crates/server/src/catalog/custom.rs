@@ -15,6 +15,7 @@ use ring::digest::{SHA256, digest};
 use tokio_util::sync::CancellationToken;
 
 use super::conversion::Converter;
+use crate::services::Services;
 
 /// The protobuf numbers that follow the metadata and the content.
 const VERSION: u32 = 3;
@@ -31,12 +32,12 @@ pub struct Versions {
 }
 
 impl Versions {
-    pub fn new(definition: &Definition, retired: CancellationToken) -> Result<Self, ApiError> {
+    pub fn new(definition: &Definition, services: &Services, retired: CancellationToken) -> Result<Self, ApiError> {
         let storage = definition.versions.iter().position(|version| version.outline.storage);
         Ok(Self {
             all: definition.versions.iter().map(|version| (version.clone(), OnceLock::new())).collect(),
             storage: storage.ok_or_else(|| ApiError::internal("the definition has no storage version"))?,
-            converter: Converter::of(&definition.outline),
+            converter: Converter::of(&definition.outline, services),
             retired,
         })
     }

@@ -21,6 +21,7 @@ use super::{
     Served,
     custom::{Custom, Versions},
 };
+use crate::services::Services;
 
 pub struct Definitions {
     store: Store,
@@ -120,7 +121,8 @@ impl Definitions {
     }
 
     fn serve(&self, definition: &Definition, retired: &CancellationToken) -> Result<Vec<Arc<Served>>, ApiError> {
-        let (outline, versions) = (&definition.outline, Arc::new(Versions::new(definition, retired.clone())?));
+        let (outline, versions) =
+            (&definition.outline, Arc::new(Versions::new(definition, &Services::new(&self.store), retired.clone())?));
         // With a prefix, so that no definition can reach the objects of a built-in resource.
         let collection = self.store.collection(&format!("custom/{}", outline.metadata.name));
         let stored_as = format!("{}/{}/{}", outline.spec.group, versions.storage_name(), outline.spec.names.kind);

@@ -77,7 +77,7 @@ impl Gateway {
         let plain = request.uri.path();
         match path {
             Some(path) if pod_streams::handles(&path.target) => {
-                Box::pin(self.pod_stream(request, &path.target, query)).await
+                Box::pin(self.pod_stream(caller, request, &path.target, query)).await
             }
             Some(path) => self.resource(caller, request, path, query, body).await,
             None if let Some(response) = self.health(plain, query) => Ok(response),

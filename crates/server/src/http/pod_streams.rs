@@ -1,8 +1,8 @@
 //! A pod's logs, exec, attach and port-forward, which its node serves.
 
 use coracle_api::{
-    ApiError, Described, Kind, Time,
-    core::{Node, Pod, PodLogOptions},
+    ApiError, Described, Kind, Message, Time,
+    core::{Node, Pod, PodAttachOptions, PodExecOptions, PodLogOptions, PodPortForwardOptions},
     request::Target,
 };
 use form_urlencoded::Serializer;
@@ -15,10 +15,17 @@ use super::{
     response::{self, PLAIN_TEXT, Response},
     tunnel::NodeAddress,
 };
-use crate::pipeline::options::invalid_option;
+use crate::{Caller, pipeline::options::invalid_option};
 
 const DEFAULT_NODE_PORT: u16 = 10250;
 const ADDRESS_PREFERENCE: [&str; 5] = ["InternalIP", "ExternalIP", "Hostname", "InternalDNS", "ExternalDNS"];
+
+enum Stream {
+    Log,
+    Exec(PodExecOptions),
+    Attach(PodAttachOptions),
+    PortForward(PodPortForwardOptions),
+}
 
 pub fn handles(target: &Target) -> bool {
     matches!(&*target.subresource, "log" | "exec" | "attach" | "portforward") && target.resource == Pod::RESOURCE.into()
@@ -27,6 +34,7 @@ pub fn handles(target: &Target) -> bool {
 impl Gateway {
     pub(super) async fn pod_stream(
         &self,
+        caller: &Caller,
         request: &Parts,
         target: &Target,
         query: &Query<'_>,
@@ -40,8 +48,13 @@ impl Gateway {
         if !catalog.find(&target.resource)?.endpoint(target)?.allows(verb) {
             return Err(unsupported_method());
         }
+        let mut stream = Stream::asked(&target.subresource, query)?;
+        let warnings = match stream.options() {
+            Some(options) => self.pipeline.connect(caller, target, options).await?,
+            None => Vec::new(),
+        };
         let pod: Pod = catalog.get(&target.namespace, name)?.ok_or_else(|| ApiError::not_found(Pod::RESOURCE, name))?;
-        let path_and_query = node_path(&pod, &target.subresource, query)?;
+        let path_and_query = stream.node_path(&pod, query)?;
         let node = match &*pod.spec.node_name {
             "" if target.subresource == "log" => {
                 return Ok(response::with_status(204, response::whole(PLAIN_TEXT, "")));
@@ -49,38 +62,72 @@ impl Gateway {
             "" => return Err(ApiError::bad_request(format!("pod {name} does not have a host assigned"))),
             node => catalog.get("", node)?.ok_or_else(|| ApiError::not_found(Node::RESOURCE, node))?,
         };
-        self.tunnel(request, &address(&node)?, &path_and_query).await
+        let mut response = self.tunnel(request, &address(&node)?, &path_and_query).await?;
+        response::add_warnings(&mut response, &warnings);
+        Ok(response)
     }
 }
 
-/// The names in the path are those of the stored pod, which validation has kept to letters, digits, dashes and dots.
-fn node_path(pod: &Pod, subresource: &str, query: &Query) -> Result<String, ApiError> {
-    let (place, mut passed) =
-        (format!("{}/{}", pod.metadata.namespace, pod.metadata.name), Serializer::new(String::new()));
-    let path = match subresource {
-        "portforward" => {
-            passed.extend_pairs(query.all("ports").map(|ports| ("port", ports)));
-            format!("/portForward/{place}")
+impl Stream {
+    fn asked(subresource: &str, query: &Query) -> Result<Self, ApiError> {
+        let [stdin, stdout, stderr, tty] = ["stdin", "stdout", "stderr", "tty"].map(|flag| query.flag(flag));
+        let (container, command) = (query.text("container").into(), query.all("command").map(Into::into).collect());
+        let port = |text: &str| text.parse().map_err(|_| ApiError::bad_request(format!("{text:?} is not a port")));
+        Ok(match subresource {
+            "exec" => Self::Exec(PodExecOptions { stdin, stdout, stderr, tty, container, command }),
+            "attach" => Self::Attach(PodAttachOptions { stdin, stdout, stderr, tty, container }),
+            "portforward" => {
+                let ports = query.all("ports").flat_map(|ports| ports.split(',')).map(port);
+                Self::PortForward(PodPortForwardOptions { ports: ports.collect::<Result<_, _>>()? })
+            }
+            _ => Self::Log,
+        })
+    }
+
+    /// What admission is shown. Reading a log is not its concern.
+    fn options(&mut self) -> Option<&mut dyn Message> {
+        match self {
+            Self::Log => None,
+            Self::Exec(options) => Some(options),
+            Self::Attach(options) => Some(options),
+            Self::PortForward(options) => Some(options),
         }
-        "log" => {
-            check_log_options(query)?;
-            let flags = ["follow", "previous", "timestamps"].into_iter().filter(|flag| query.flag(flag));
-            let values = ["sinceSeconds", "sinceTime", "tailLines", "limitBytes"].into_iter();
-            passed
-                .extend_pairs(flags.map(|flag| (flag, "true")))
-                .extend_pairs(values.filter_map(|key| Some((key, query.get(key)?))));
-            format!("/containerLogs/{place}/{}", container(pod, query.text("container"))?)
-        }
-        exec_or_attach => {
-            let streams = [("stdin", "input"), ("stdout", "output"), ("stderr", "error"), ("tty", "tty")];
-            passed.extend_pairs(
-                streams.into_iter().filter(|(asked, _)| query.flag(asked)).map(|(_, stream)| (stream, "1")),
-            );
-            passed.extend_pairs(query.all("command").map(|word| ("command", word)));
-            format!("/{exec_or_attach}/{place}/{}", container(pod, query.text("container"))?)
-        }
-    };
-    Ok(format!("{path}?{}", passed.finish()))
+    }
+
+    /// The names in the path are those of the stored pod, which validation has kept to letters, digits, dashes and dots.
+    fn node_path(&self, pod: &Pod, query: &Query) -> Result<String, ApiError> {
+        let (place, mut passed) =
+            (format!("{}/{}", pod.metadata.namespace, pod.metadata.name), Serializer::new(String::new()));
+        let streams = |asked: [&bool; 4]| {
+            let named = ["input", "output", "error", "tty"].into_iter().zip(asked.map(|it| *it));
+            named.filter_map(|(stream, is_asked)| is_asked.then_some((stream, "1")))
+        };
+        let path = match self {
+            Self::PortForward(PodPortForwardOptions { ports }) => {
+                passed.extend_pairs(ports.iter().map(|port| ("port", port.to_string())));
+                format!("/portForward/{place}")
+            }
+            Self::Log => {
+                check_log_options(query)?;
+                let flags = ["follow", "previous", "timestamps"].into_iter().filter(|flag| query.flag(flag));
+                let values = ["sinceSeconds", "sinceTime", "tailLines", "limitBytes"].into_iter();
+                passed
+                    .extend_pairs(flags.map(|flag| (flag, "true")))
+                    .extend_pairs(values.filter_map(|key| Some((key, query.get(key)?))));
+                format!("/containerLogs/{place}/{}", container(pod, query.text("container"))?)
+            }
+            Self::Exec(PodExecOptions { stdin, stdout, stderr, tty, container: wanted, command }) => {
+                passed.extend_pairs(streams([stdin, stdout, stderr, tty]));
+                passed.extend_pairs(command.iter().map(|word| ("command", word)));
+                format!("/exec/{place}/{}", container(pod, wanted)?)
+            }
+            Self::Attach(PodAttachOptions { stdin, stdout, stderr, tty, container: wanted }) => {
+                passed.extend_pairs(streams([stdin, stdout, stderr, tty]));
+                format!("/attach/{place}/{}", container(pod, wanted)?)
+            }
+        };
+        Ok(format!("{path}?{}", passed.finish()))
+    }
 }
 
 fn check_log_options(query: &Query) -> Result<(), ApiError> {

@@ -116,7 +116,7 @@ impl<'a> Call<'a> {
     }
 
     /// Gives the object the namespace of the path, which it may leave out but not contradict.
-    pub(super) fn place(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
+    pub fn place(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
         let namespace = &mut object.metadata_mut().namespace;
         if !namespace.is_empty() && !self.namespace.is_empty() && namespace != self.namespace {
             let message = "the namespace of the provided object does not match the namespace sent on the request";

@@ -17,7 +17,7 @@ impl Call<'_> {
         // Cleared first, so that the client does not come to own them.
         clear_system_fields(&mut *object);
         self.track_create(&mut *object)?;
-        self.admit_new(&mut *object).await?;
+        self.admit_new(&mut object).await?;
         if object.metadata().name.is_empty() && !object.metadata().generate_name.is_empty() {
             return self.insert_under_generated_name(&*object).await;
         }
@@ -31,17 +31,17 @@ impl Call<'_> {
         if self.endpoint.subresource.is_none() {
             clear_system_fields(&mut *body);
         }
-        self.mutate(Change::Create, &mut *body)?;
-        self.approve(Change::Create, &*body)?;
+        self.mutate(Change::Create, &mut body).await?;
+        self.approve(Change::Create, &*body).await?;
         operation(*self, body).await
     }
 
     /// Clears what only the server may set, and lets admission change the rest.
-    pub(super) async fn admit_new(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
-        clear_system_fields(object);
-        self.await_prerequisites(object).await;
-        self.mutate(Change::Create, object)?;
-        self.deduplicate_owners(object);
+    pub(super) async fn admit_new(&self, object: &mut Box<dyn AnyKind>) -> Result<(), ApiError> {
+        clear_system_fields(&mut **object);
+        self.await_prerequisites(&**object).await;
+        self.mutate(Change::Create, object).await?;
+        self.deduplicate_owners(&mut **object);
         Ok(())
     }
 
@@ -57,7 +57,7 @@ impl Call<'_> {
         let reserved = call.reserve(&mut *object, None)?;
         self.warnings.extend(strategy.validate_create(&*object)?);
         strategy.canonicalize(&mut *object);
-        call.approve(Change::Create, &*object)?;
+        call.approve(Change::Create, &*object).await?;
         if !matches!(&*object.metadata().resource_version, "" | "0") {
             return Err(ApiError::bad_request("resourceVersion should not be set on objects to be created"));
         }

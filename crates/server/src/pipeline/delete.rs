@@ -77,7 +77,7 @@ impl Call<'_> {
         let mut object = self.served().load(&stored).await?;
         self.check_preconditions(options, object.metadata())?;
         if consent == Consent::Needed {
-            self.approve(Change::Delete, &*object)?;
+            self.approve(Change::Delete(options), &*object).await?;
         }
 
         let fate = self.mark(&mut *object, options, Time::now());

@@ -1,5 +1,6 @@
 //! The one way in which every kind is read and written, from outside the process and from inside.
 
+mod abandon;
 mod call;
 mod create;
 pub mod decode;
@@ -16,7 +17,7 @@ mod watch;
 use std::sync::Arc;
 
 use coracle_api::{
-    ApiError, Object,
+    ApiError, Message, Object,
     meta::{DeleteOptions, Status},
     request::{Action, Page, Request, Target, WriteOptions},
 };
@@ -32,9 +33,11 @@ pub use self::{
 };
 use crate::{
     Caller, Config,
+    admission::Webhooks,
     allocation::Ledger,
     catalog::{Catalog, Served},
     operations,
+    services::Services,
 };
 
 pub const MAX_BODY_BYTES: usize = 3 << 20;
@@ -45,6 +48,8 @@ pub struct Pipeline {
     pub catalog: Catalog,
     pub keys: Keys,
     pub ledger: Ledger,
+    pub services: Services,
+    pub webhooks: Webhooks,
     /// The server as a user.
     itself: Caller,
 }
@@ -67,7 +72,12 @@ pub struct Answer {
 impl Pipeline {
     pub fn new(config: Config, store: Store, keys: Keys, itself: Caller) -> Result<Self, ApiError> {
         let catalog = Catalog::new(&store);
-        Ok(Self { ledger: Ledger::new(&catalog.list("")?), config, store, catalog, keys, itself })
+        let (services, webhooks) = (Services::new(&store), Webhooks::default());
+        Ok(Self { services, webhooks, ledger: Ledger::new(&catalog.list("")?), config, store, catalog, keys, itself })
+    }
+
+    pub fn is_itself(&self, caller: &Caller) -> bool {
+        std::ptr::eq(caller, &self.itself)
     }
 
     /// Carries out a request of the server's own, which may be a step of another request.
@@ -83,13 +93,37 @@ impl Pipeline {
         call.delete_admitted(&DeleteOptions::default()).await.map(drop)
     }
 
+    /// Asks admission about a request that opens a stream, and gives the warnings for its client.
+    pub async fn connect(
+        &self,
+        caller: &Caller,
+        target: &Target,
+        options: &mut dyn Message,
+    ) -> Result<Vec<String>, ApiError> {
+        let served = self.catalog.find(&target.resource)?;
+        let (endpoint, namespace, name) = (served.endpoint(target)?, &*target.namespace, &*target.name);
+        let warnings = Warnings::default();
+        let call = Call {
+            pipeline: self,
+            endpoint,
+            caller,
+            namespace,
+            name,
+            options: &WriteOptions::default(),
+            warnings: &warnings,
+        };
+        call.admit_connect(options).await?;
+        Ok(warnings.into_vec())
+    }
+
     pub async fn handle(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Answer {
         if matches!(request.action, Action::Get | Action::List(_) | Action::Watch(_)) {
             return self.answer(caller, request).await;
         }
         // A write may have several steps. In a task of its own it finishes them even if its client hangs up.
         let (pipeline, caller) = (self.clone(), caller.clone());
-        let write = tokio::spawn(async move { pipeline.answer(&caller, request).await });
+        let (_waiting, write) = abandon::attended(async move { pipeline.answer(&caller, request).await });
+        let write = tokio::spawn(write);
         write.await.unwrap_or_else(|cause| Answer { outcome: Err(ApiError::internal(cause)), warnings: Vec::new() })
     }
 

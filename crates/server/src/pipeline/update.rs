@@ -56,7 +56,8 @@ impl<'a> Call<'a> {
         }
         self.check_name(&*object)?;
         object.metadata_mut().resource_version.clear();
-        self.admit_new(&mut *object).await?;
+        self.admit_new(&mut object).await?;
+        self.check_name(&*object)?;
         self.insert(object).await
     }
 
@@ -68,11 +69,11 @@ impl<'a> Call<'a> {
                 change(&mut *new)?;
                 (new, self.reserve_nothing())
             }
-            _ if self.is_scale() => (self.rescaled(&mut *old, edit)?, self.reserve_nothing()),
+            _ if self.is_scale() => (self.rescaled(&mut *old, edit).await?, self.reserve_nothing()),
             _ => {
-                let mut new = self.proposed(&mut *old, edit)?;
+                let mut new = self.proposed(&mut *old, edit).await?;
                 let reserved = self.make_valid(&mut *new, &*old)?;
-                self.approve(Change::Update(&*old), &*new)?;
+                self.approve(Change::Update(&*old), &*new).await?;
                 (new, reserved)
             }
         };
@@ -91,7 +92,7 @@ impl<'a> Call<'a> {
     }
 
     /// What the client wants in place of `old`, with its owners, as admission has changed it.
-    fn proposed(&self, old: &mut dyn AnyKind, edit: &Edit) -> Result<Box<dyn AnyKind>, ApiError> {
+    async fn proposed(&self, old: &mut dyn AnyKind, edit: &Edit<'_>) -> Result<Box<dyn AnyKind>, ApiError> {
         let mut new = match edit {
             Edit::Replace(object) => {
                 let (sent, held) = (&object.metadata().uid, &old.metadata().uid);
@@ -106,7 +107,7 @@ impl<'a> Call<'a> {
             Edit::Direct(_) => old.boxed_clone(),
         };
         self.check_name(&*new)?;
-        self.mutate(Change::Update(old), &mut *new)?;
+        self.mutate(Change::Update(old), &mut new).await?;
         self.deduplicate_owners(&mut *new);
         Ok(new)
     }
@@ -135,10 +136,10 @@ impl<'a> Call<'a> {
     }
 
     /// Edits the object's Scale, which is what admission sees, and carries the result over.
-    fn rescaled(&self, old: &mut dyn AnyKind, edit: &Edit) -> Result<Box<dyn AnyKind>, ApiError> {
+    async fn rescaled(&self, old: &mut dyn AnyKind, edit: &Edit<'_>) -> Result<Box<dyn AnyKind>, ApiError> {
         let (mut old_scale, replicas) = (self.scale_of(old)?, self.served().strategy.replicas_path());
         old_scale.metadata.managed_fields = scale::project(&old.metadata().managed_fields, replicas);
-        let proposed = self.proposed(&mut old_scale, edit)?;
+        let proposed = self.proposed(&mut old_scale, edit).await?;
         let new_scale = proposed.downcast_ref::<Scale>().ok_or_else(ApiError::no_such_path)?;
 
         let mut new = old.boxed_clone();
@@ -148,7 +149,7 @@ impl<'a> Call<'a> {
         let owners = mem::take(&mut meta.managed_fields);
         meta.managed_fields = scale::write_back(owners, &new_scale.metadata.managed_fields, api_version, replicas);
         self.make_valid(&mut *new, old)?;
-        self.approve(Change::Update(&old_scale), new_scale)?;
+        self.approve(Change::Update(&old_scale), new_scale).await?;
         Ok(new)
     }
 
