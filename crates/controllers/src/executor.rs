@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use crate::plan::{Action, Failure, Note, Operation, Plan};
+use crate::plan::{Action, Event, Failure, Note, Operation, Plan};
 
 /// How many keys of one controller are worked on at once, and how many requests each may have under way.
 const WORKERS: usize = 32;
@@ -119,6 +119,9 @@ impl Executor {
         if let Some(Note { reason, message }) = plan.warning {
             self.recorder.warning(plan.subject.clone(), reason, message);
         }
+        if let Some(Note { reason, message }) = plan.notice {
+            self.recorder.normal(plan.subject.clone(), reason, message);
+        }
         let (mut written, mut halt) = (BTreeMap::<ResourceName, Revision>::new(), None);
         for stage in plan.stages {
             let mut results = stream::iter(stage).map(|it| self.perform(it, &plan.subject)).buffer_unordered(REQUESTS);
@@ -143,7 +146,7 @@ impl Executor {
     }
 
     async fn perform(&self, action: Action, subject: &ObjectReference) -> Result<(ResourceName, Revision), Halt> {
-        let Action { target, operation, on_success, on_failure } = action;
+        let Action { target, operation, on_success, on_failure, events } = action;
         let written = self.send(&target, operation).await.map_err(|error| Halt::new(&error, on_failure));
         if let Err(Halt::Failed(Failure { note: Some(note), error })) = &written {
             self.recorder.warning(subject.clone(), note.reason, format!("{}{error}", note.message));
@@ -152,6 +155,10 @@ impl Executor {
         if let Some(Note { reason, message }) = on_success {
             let generated_name = written.as_ref().filter(|_| target.name.is_empty()).map_or("", Object::name);
             self.recorder.normal(subject.clone(), reason, message + generated_name);
+        }
+        for Event { is_warning, reason, message } in events {
+            let record = if is_warning { Recorder::warning } else { Recorder::normal };
+            record(&self.recorder, subject.clone(), &reason, message);
         }
         Ok((target.resource, written.map(|object| object.revision()).unwrap_or_default()))
     }
@@ -167,6 +174,11 @@ impl Executor {
         match operation {
             Operation::Create(new) => collection.create(new).await.map(Some),
             Operation::Update(changed) => collection.update(changed).await.map(Some),
+            Operation::MergeStatus(changed) => {
+                let (version, status) = (&changed.metadata().resource_version, &json::to_value(&*changed)?["status"]);
+                let patch = json!({"metadata": {"resourceVersion": version}, "status": status});
+                collection.patch(name, Patch::Merge(patch)).await.map(Some)
+            }
             Operation::SetOwners(revision, owners) => {
                 let owners = owners.iter().map(|owner| json::to_value(owner)).collect::<Result<_, _>>()?;
                 set(revision, "ownerReferences", list_or_null(owners)).await.map(Some)

@@ -77,8 +77,20 @@ impl<S: Send + Sync + 'static> Members<S> {
         owners: &Cache<Selector>,
         matters: fn(&S, &S) -> bool,
     ) -> WorkQueue<Key> {
-        let (queue, selectors) = (crate::queue_of(owners), Selectors::new(owners));
-        let woken = queue.clone();
+        let queue = crate::queue_of(owners);
+        self.wake_on_changes(&queue, resource, owners, matters);
+        queue
+    }
+
+    /// The same without the owner's own changes, for an owner's second kind of member.
+    pub fn wake_on_changes(
+        &self,
+        queue: &WorkQueue<Key>,
+        resource: &'static Resource,
+        owners: &Cache<Selector>,
+        matters: fn(&S, &S) -> bool,
+    ) {
+        let (woken, selectors) = (queue.clone(), Selectors::new(owners));
         self.cache.on_change(move |old, new| {
             if let Some((old, new)) = old.zip(new)
                 && !matters(&old.summary, &new.summary)
@@ -91,7 +103,6 @@ impl<S: Send + Sync + 'static> Members<S> {
             let adopters = orphan.into_iter().flat_map(|orphan| selectors.selecting(&orphan.object));
             controllers.chain(adopters).for_each(|key| woken.add(key));
         });
-        queue
     }
 }
 

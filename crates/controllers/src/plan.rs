@@ -1,5 +1,7 @@
 //! What a planner decides.
 
+use std::borrow::Cow;
+
 use coracle_api::core::ObjectReference;
 use coracle_api::meta::{DeleteOptions, OwnerReference, Preconditions};
 use coracle_api::request::{ResourceName, Target};
@@ -14,6 +16,8 @@ pub struct Plan {
     pub subject: ObjectReference,
     /// A warning that holds whatever the actions do.
     pub warning: Option<Note>,
+    /// The same for a normal event.
+    pub notice: Option<Note>,
     /// When the passing of time alone will call for another plan.
     pub wake_at: Option<Time>,
 }
@@ -32,8 +36,9 @@ impl Plan {
         self
     }
 
-    pub fn wake_at(self, wake_at: Option<Time>) -> Self {
-        Self { wake_at, ..self }
+    /// Of several times, the earliest counts.
+    pub fn wake_at(self, time: Option<Time>) -> Self {
+        Self { wake_at: self.wake_at.into_iter().chain(time).min(), ..self }
     }
 }
 
@@ -45,6 +50,8 @@ pub struct Action {
     pub on_success: Option<Note>,
     /// The server's error is appended to the message.
     pub on_failure: Option<Note>,
+    /// Further events, which are recorded if the action succeeds.
+    pub events: Vec<Event>,
 }
 
 /// Each operation on an existing object names the version or the uid that the planner saw, so that a plan made from a
@@ -53,6 +60,8 @@ pub struct Action {
 pub enum Operation {
     Create(Box<dyn AnyKind>),
     Update(Box<dyn AnyKind>),
+    /// An update for a role that may only patch. It cannot remove a field.
+    MergeStatus(Box<dyn AnyKind>),
     SetOwners(Revision, Vec<OwnerReference>),
     SetFinalizers(Revision, Vec<String>),
     Delete(DeleteOptions),
@@ -74,6 +83,23 @@ impl Note {
     }
 }
 
+#[derive(Debug)]
+pub struct Event {
+    pub is_warning: bool,
+    pub reason: Cow<'static, str>,
+    pub message: String,
+}
+
+impl Event {
+    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { is_warning: false, reason: reason.into(), message: message.into() }
+    }
+
+    pub fn warning(reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
+        Self { is_warning: true, reason: reason.into(), message: message.into() }
+    }
+}
+
 /// An action that the server refused, for a planner to show in a status.
 #[derive(Debug)]
 pub struct Failure {
@@ -92,7 +118,7 @@ pub enum Propagation {
 
 impl Action {
     pub fn new(target: Target, operation: Operation) -> Self {
-        Self { target, operation, on_success: None, on_failure: None }
+        Self { target, operation, on_success: None, on_failure: None, events: Vec::new() }
     }
 
     pub fn create<K: Kind>(new: K) -> Self {
@@ -109,6 +135,10 @@ impl Action {
 
     pub fn update_status<K: Kind>(changed: K) -> Self {
         Self::update_subresource("status", changed)
+    }
+
+    pub fn merge_status<K: Kind>(changed: K) -> Self {
+        Self::new(target(&changed).subresource("status"), Operation::MergeStatus(Box::new(changed)))
     }
 
     pub fn set_owners(resource: impl Into<ResourceName>, object: &Object, owners: Vec<OwnerReference>) -> Self {
@@ -132,8 +162,16 @@ impl Action {
 
     /// Deletes this object, even if it has changed, but no later one of the same name.
     pub fn delete<K: Kind>(object: &K) -> Self {
-        let preconditions = Preconditions { uid: Some(object.metadata().uid.clone()), resource_version: None };
-        let options = DeleteOptions { preconditions: Some(preconditions.into()), ..Default::default() };
+        Self::new(target(object), Operation::Delete(only(&object.metadata().uid)))
+    }
+
+    pub fn delete_object(resource: impl Into<ResourceName>, object: &Object) -> Self {
+        Self::on(resource, object, Operation::Delete(only(object.meta().uid())))
+    }
+
+    /// Deletes a pod without waiting for its node.
+    pub fn delete_at_once<K: Kind>(object: &K) -> Self {
+        let options = DeleteOptions { grace_period_seconds: Some(0), ..only(&object.metadata().uid) };
         Self::new(target(object), Operation::Delete(options))
     }
 
@@ -160,9 +198,19 @@ impl Action {
         Self { on_failure: Some(Note::new(reason, message)), ..self }
     }
 
+    pub fn announce(mut self, events: impl IntoIterator<Item = Event>) -> Self {
+        self.events.extend(events);
+        self
+    }
+
     fn on(resource: impl Into<ResourceName>, object: &Object, operation: Operation) -> Self {
         Self::new(Target::new(resource, object.namespace(), object.name()), operation)
     }
+}
+
+fn only(uid: &str) -> DeleteOptions {
+    let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
+    DeleteOptions { preconditions: Some(preconditions.into()), ..Default::default() }
 }
 
 fn target<K: Kind>(object: &K) -> Target {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use coracle_api::meta::ObjectMeta;
 use coracle_api::selector::Selector;
 use coracle_api::{AnyKind, Kind, Object, Time, json};
 use coracle_client::{Entry, Key};
@@ -29,6 +30,12 @@ pub fn object<K: Kind>(value: Value) -> Object {
     Object::new(&kind)
 }
 
+/// The result of a JSON merge patch.
+pub fn merged(mut value: Value, patch: Value) -> Value {
+    json_patch::merge(&mut value, &patch);
+    value
+}
+
 pub fn entry<S>(object: &Object, summary: S) -> Arc<Entry<S>> {
     Arc::new(Entry { key: Key::of(object), object: object.clone(), summary })
 }
@@ -44,6 +51,7 @@ fn describe(Action { target, operation, .. }: &Action) -> String {
     let path = path.trim_end_matches('/');
     match operation {
         Operation::Create(_) => format!("create {path}"),
+        Operation::MergeStatus(_) => format!("patch {path}"),
         Operation::Update(_) => format!("update {path}"),
         Operation::SetOwners(_, owners) => {
             let blocks = |block| if block == Some(true) { "!" } else { "" };
@@ -93,6 +101,18 @@ impl World {
         self.objects.insert((K::RESOURCE.name.into(), name.into()), Object::new(&object));
     }
 
+    pub fn patch<K: Kind>(&mut self, name: &str, patch: Value) {
+        self.add::<K>(merged(json::to_value(&self.get::<K>(name)).unwrap(), patch));
+    }
+
+    pub fn remove<K: Kind>(&mut self, name: &str) {
+        self.objects.remove(&(K::RESOURCE.name.into(), name.into())).unwrap();
+    }
+
+    pub fn find<K: Kind>(&self, name: &str) -> Option<Object> {
+        self.objects.get(&(K::RESOURCE.name.into(), name.into())).cloned()
+    }
+
     pub fn claims<K: Kind, S>(&self, uid: &str, selector: Selector, summarize: fn(&K) -> S) -> Claims<S> {
         let mut claims = Claims { selector, controlled: Vec::new(), orphans: Vec::new() };
         for member in self.all::<K>() {
@@ -116,14 +136,25 @@ impl World {
             }
             outlines.push(outline(&plan));
             assert!(outlines.len() < 20, "planning does not end: {outlines:#?}");
-            self.events.extend(plan.warning.map(|note| note.message));
-            plan.stages.into_iter().flatten().for_each(|action| self.perform(action));
+            self.carry_out(plan);
         }
     }
 
-    fn perform(&mut self, Action { target, operation, on_success, .. }: Action) {
+    pub fn carry_out(&mut self, plan: Plan) {
+        self.events.extend(plan.warning.map(|note| note.message));
+        plan.stages.into_iter().flatten().for_each(|action| self.perform(action));
+    }
+
+    fn perform(&mut self, Action { target, operation, on_success, events, .. }: Action) {
         self.events.extend(on_success.map(|note| note.message));
+        self.events.extend(events.into_iter().map(|event| event.message));
         let key = (target.resource.plural.to_string(), target.name);
+        let edited = |change: &dyn Fn(&mut ObjectMeta)| {
+            let mut changed = self.objects[&key].decode_as(target.resource.built_in().unwrap().message).unwrap();
+            change(changed.metadata_mut());
+            changed
+        };
+        let is_deletion = matches!(operation, Operation::Delete(_) | Operation::SetFinalizers(..));
         let next: Box<dyn AnyKind> = match operation {
             Operation::Create(mut new) => {
                 self.created += 1;
@@ -136,16 +167,18 @@ impl World {
                 assert!(!self.objects.contains_key(&key), "{key:?} exists");
                 new
             }
-            Operation::Update(changed) => changed,
-            Operation::SetOwners(_, owners) => {
-                let mut changed = self.objects[&key].decode_as(target.resource.built_in().unwrap().message).unwrap();
-                changed.metadata_mut().owner_references = owners;
-                changed
-            }
-            Operation::Delete(_) => return assert!(self.objects.remove(&key).is_some()),
+            Operation::Update(changed) | Operation::MergeStatus(changed) => changed,
+            Operation::SetOwners(_, owners) => edited(&|it| it.owner_references.clone_from(&owners)),
+            Operation::SetFinalizers(_, finalizers) => edited(&|it| it.finalizers.clone_from(&finalizers)),
+            Operation::Delete(options) => edited(&|it| {
+                (it.deletion_timestamp, it.deletion_grace_period_seconds) = (Some(*NOW), options.grace_period_seconds);
+            }),
             Operation::ConfirmAlive(_) => return,
             other => panic!("{other:?} is not modelled"),
         };
+        if is_deletion && next.metadata().deletion_timestamp.is_some() && next.metadata().finalizers.is_empty() {
+            return drop(self.objects.remove(&key));
+        }
         self.objects.insert((key.0, next.metadata().name.clone()), Object::new(&*next));
     }
 }

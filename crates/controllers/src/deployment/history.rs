@@ -1,6 +1,5 @@
 //! A Deployment's revisions, which it keeps as ReplicaSets and `kubectl rollout` reads from their annotations.
 
-use coracle_api::Message;
 use coracle_api::apps::{Deployment, ReplicaSet, ReplicaSetSpec};
 use coracle_api::core::PodTemplateSpec;
 use coracle_api::meta::ObjectMeta;
@@ -9,6 +8,7 @@ use coracle_client::reference_to;
 use super::sizes;
 use crate::ownership::controlled_by;
 use crate::plan::{Action, Note, Plan};
+use crate::templates;
 
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 const EARLIER_REVISIONS: &str = "deployment.kubernetes.io/revision-history";
@@ -43,23 +43,14 @@ pub fn has_template_of(set: &ReplicaSet, deployment: &Deployment) -> bool {
     ours.spec == theirs.spec && without_hash(ours) == without_hash(theirs)
 }
 
-/// FNV-1a, since the value must stay the same across releases, in digits and consonants that spell no words.
-fn template_hash(deployment: &Deployment) -> String {
-    let mut bytes = deployment.spec.template.encode();
-    bytes.extend(deployment.status.collision_count.iter().flat_map(|count| count.to_le_bytes()));
-    let hash = bytes.iter().fold(0x811c_9dc5_u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    hash.to_string().bytes().map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')])).collect()
-}
-
 /// A set for the Deployment's template, with no replicas and no revision yet.
 pub fn new_set(deployment: &Deployment) -> ReplicaSet {
-    let (hash, name) = (template_hash(deployment), &deployment.metadata.name);
-    let stem = name[..name.floor_char_boundary(LONGEST_NAME - 1 - hash.len())].trim_end_matches('.');
+    let hash = templates::hash(&deployment.spec.template, deployment.status.collision_count);
     let (mut template, mut selector) = (deployment.spec.template.clone(), deployment.spec.selector.clone());
     template.metadata.labels.insert(HASH_LABEL.into(), hash.clone());
     selector.get_or_insert_default().match_labels.insert(HASH_LABEL.into(), hash.clone());
     let metadata = ObjectMeta {
-        name: format!("{stem}-{hash}"),
+        name: templates::suffixed(&deployment.metadata.name, &hash, LONGEST_NAME),
         namespace: deployment.metadata.namespace.clone(),
         labels: template.metadata.labels.clone(),
         owner_references: vec![controlled_by(deployment)],

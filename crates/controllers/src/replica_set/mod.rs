@@ -1,35 +1,46 @@
-//! Keeps the number of pods that each ReplicaSet asks for.
+//! Keeps the number of pods that each ReplicaSet or ReplicationController asks for.
 
+mod kinds;
 mod plan;
 #[cfg(test)]
 mod tests;
 mod victims;
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use coracle_api::apps::ReplicaSet;
+use coracle_api::core::ReplicationController;
 use coracle_api::selector::Selector;
-use coracle_api::{ApiError, Kind, Object, Time};
-use coracle_client::Key;
+use coracle_api::{ApiError, Object, Time};
+use coracle_client::{Key, Selection};
 
+use self::kinds::Replicated;
 use self::plan::Observed;
 use crate::executor::{Controller, Executor};
 use crate::ownership::Members;
 use crate::plan::{Failure, Plan};
 use crate::pods::PodState;
 
-pub async fn run(executor: Executor, sets: Arc<Members<Selector>>, pods: Arc<Members<PodState>>) {
-    let queue = pods.wake_owners(ReplicaSet::RESOURCE, &sets.cache, |old, new| old != new);
-    tokio::join!(sets.cache.synced(), pods.cache.synced());
-    executor.run(ReplicaSets { sets, pods }, queue).await;
+pub async fn run_for_replication_controllers(executor: Executor, pods: Arc<Members<PodState>>) {
+    let controllers = executor.informers.cache(Selection::all(), kinds::controller_selector);
+    crate::first_entry(&controllers).await;
+    run::<ReplicationController>(executor, Members::new(controllers), pods).await;
 }
 
-struct ReplicaSets {
+pub async fn run<K: Replicated>(executor: Executor, sets: Arc<Members<Selector>>, pods: Arc<Members<PodState>>) {
+    let queue = pods.wake_owners(K::RESOURCE, &sets.cache, |old, new| old != new);
+    tokio::join!(sets.cache.synced(), pods.cache.synced());
+    executor.run(ReplicaSets::<K> { sets, pods, kind: PhantomData }, queue).await;
+}
+
+struct ReplicaSets<K> {
+    kind: PhantomData<K>,
     sets: Arc<Members<Selector>>,
     pods: Arc<Members<PodState>>,
 }
 
-impl Controller for ReplicaSets {
+impl<K: Replicated> Controller for ReplicaSets<K> {
     type Key = Key;
 
     async fn plan(&self, key: &Key) -> Result<Plan, ApiError> {
@@ -42,8 +53,8 @@ impl Controller for ReplicaSets {
     }
 }
 
-impl ReplicaSets {
-    fn observe(&self, key: &Key) -> Result<Option<Observed>, ApiError> {
+impl<K: Replicated> ReplicaSets<K> {
+    fn observe(&self, key: &Key) -> Result<Option<Observed<K>>, ApiError> {
         let Some(set) = self.sets.cache.get(key) else { return Ok(None) };
         Ok(Some(Observed::new(set.object.decode()?, self.pods.of(&set))))
     }

@@ -25,7 +25,7 @@ fn ready_since(seconds: i64) -> Value {
     json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": ago(seconds)}]})
 }
 
-fn observe(world: &World) -> Observed {
+fn observe(world: &World) -> Observed<ReplicaSet> {
     Observed::new(world.get("web"), world.claims("web", "app=web".parse().unwrap(), PodState::of))
 }
 
@@ -133,5 +133,18 @@ fn the_pods_least_worth_keeping_go_first() {
     });
     let cousin = object::<Pod>(json!({"spec": {"nodeName": "shared"}}));
     let order = victims::in_order(pods.iter().rev(), &[cousin], *NOW);
-    assert_eq!(order.iter().map(|pod| &pod.metadata.name).collect::<Vec<_>>(), cases.map(|(name, _)| name));
+    assert_eq!(order.iter().map(|pod| pod.name()).collect::<Vec<_>>(), cases.map(|(name, _)| name));
+}
+
+#[test]
+fn a_replication_controller_is_planned_in_the_same_way() {
+    let mut world = World::default();
+    let spec = json!({"replicas": 2, "template": {"metadata": {"labels": {"app": "web"}}}});
+    world.add::<ReplicationController>(json!({"metadata": {"name": "web"}, "spec": spec}));
+    world.settle(|world| {
+        let pods = world.claims("web", "app=web".parse().unwrap(), PodState::of);
+        plan::plan(&Observed::<ReplicationController>::new(world.get("web"), pods), Vec::new, *NOW)
+    });
+    assert_eq!(world.get::<ReplicationController>("web").status.fully_labeled_replicas, 2);
+    assert_eq!(world.get::<Pod>("web-2").metadata.owner_references[0].kind, "ReplicationController");
 }

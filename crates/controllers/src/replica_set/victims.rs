@@ -26,15 +26,15 @@ struct Worth {
 }
 
 /// The pods from the least to the most worth keeping.
-pub fn in_order<'a>(pods: impl Iterator<Item = &'a Object>, cousins: &[Object], now: Time) -> Vec<Pod> {
-    let mut pods: Vec<Pod> = pods.filter_map(|pod| pod.decode().ok()).collect();
+pub fn in_order<'a>(pods: impl Iterator<Item = &'a Object>, cousins: &[Object], now: Time) -> Vec<&'a Object> {
+    let mut pods: Vec<(Pod, _)> = pods.filter_map(|object| Some((object.decode().ok()?, object))).collect();
     let cousins = cousins.iter().filter_map(|pod| pod.decode::<Pod>().ok());
     let mut per_node = HashMap::<String, usize>::new();
-    for node in pods.iter().map(|pod| pod.spec.node_name.clone()).chain(cousins.map(|pod| pod.spec.node_name)) {
+    for node in pods.iter().map(|(pod, _)| pod.spec.node_name.clone()).chain(cousins.map(|pod| pod.spec.node_name)) {
         *per_node.entry(node).or_default() += 1;
     }
-    pods.sort_by_cached_key(|pod| worth(pod, per_node[&pod.spec.node_name], now));
-    pods
+    pods.sort_by_cached_key(|(pod, _)| worth(pod, per_node[&pod.spec.node_name], now));
+    pods.into_iter().map(|(_, object)| object).collect()
 }
 
 fn worth(pod: &Pod, neighbours: usize, now: Time) -> Worth {
