@@ -1,6 +1,6 @@
 //! Job.
 
-mod indexes;
+pub(super) mod indexes;
 pub(super) mod spec;
 mod status;
 
