@@ -56,7 +56,7 @@ impl Strategy for CronJob {
     }
 
     fn validate_update(&self, old: &Self, at: &Checker) {
-        // The host's database may have lost a zone that it once had.
+        // A newer database may have lost a zone.
         if self.spec.time_zone != old.spec.time_zone {
             at.field("spec.timeZone").check(&self.spec.time_zone, time_zone);
         }
