@@ -87,6 +87,11 @@ impl Declared {
         Self::new(Shape::Object(fields), 0, min_json)
     }
 
+    /// Any JSON at all.
+    pub fn dynamic() -> Self {
+        Self::plain(Type::Dyn)
+    }
+
     /// A value of this kind that may be absent.
     pub fn optional(&self) -> Self {
         Self::new(Shape::Optional(self.clone()), self.0.max_size, self.0.min_json)

@@ -1,6 +1,7 @@
 //! JSON Web Tokens signed with ES256.
 
 use std::fmt;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use rcgen::PublicKeyData;
@@ -31,8 +32,9 @@ pub enum TokenError {
 }
 
 /// The key that signs service account tokens.
+#[derive(Clone)]
 pub struct TokenKey {
-    key: EcdsaKeyPair,
+    key: Arc<EcdsaKeyPair>,
     id: String,
 }
 
@@ -46,7 +48,7 @@ impl TokenKey {
     pub(crate) fn new(key: &rcgen::KeyPair) -> Result<Self, Error> {
         let id = BASE64.encode(digest(&SHA256, &key.subject_public_key_info()));
         EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, key.serialized_der(), &SystemRandom::new())
-            .map(|key| Self { key, id })
+            .map(|key| Self { key: key.into(), id })
             .map_err(|_| Error::unusable("token key", "it is not a P-256 key"))
     }
 
@@ -88,6 +90,12 @@ impl TokenKey {
             .map_err(|_| TokenError::Signature)?;
         decode(payload)
     }
+}
+
+/// The token in the value of an `Authorization` header, if it is of the bearer scheme.
+pub fn bearer_token(header: &[u8]) -> Option<&str> {
+    let mut words = str::from_utf8(header).ok()?.split_ascii_whitespace();
+    words.next().filter(|scheme| scheme.eq_ignore_ascii_case("bearer")).and(words.next())
 }
 
 impl fmt::Debug for TokenKey {

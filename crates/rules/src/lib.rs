@@ -6,6 +6,7 @@
 //! A namespace lets a pod in if its [`pod_security`] level allows it and its [`quota`] has room for it.
 
 mod affinity;
+pub mod bootstrap_token;
 pub mod pod_security;
 mod ports;
 pub mod quota;

@@ -9,6 +9,8 @@ use crate::queue::{Operation, Write};
 use crate::state::CollectionId;
 use crate::{Expired, Filter, ReadError, Snapshot, Start, Store, Watch, WriteError};
 
+type Transition = (Option<Object>, Option<Object>);
+
 /// The objects of one resource, such as `deployments.apps`. The namespace of a cluster-scoped object is empty.
 ///
 /// A write takes an object's canonical bytes without a resource version, which must carry the same namespace and name,
@@ -51,6 +53,18 @@ impl Collection {
         };
         undo(&mut objects, later);
         Ok(Snapshot { objects, revision })
+    }
+
+    /// A revision since which the collection has not changed. It moves only when the collection does.
+    pub fn last_change(&self) -> Revision {
+        self.store.shared().state.read()[self.id].last_change()
+    }
+
+    /// The object before and after each change since `revision`, in order, and the revision that they lead to.
+    pub fn changes_after(&self, revision: Revision) -> Result<(Vec<Transition>, Revision), Expired> {
+        let state = self.store.shared().state.read();
+        let changes = state[self.id].changes_after(revision)?.into_iter();
+        Ok((changes.map(|change| (change.previous.clone(), change.current().cloned())).collect(), state.revision()))
     }
 
     /// Follows the objects that pass `filter`. Only [`Start::After`] can fail.

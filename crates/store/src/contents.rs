@@ -82,6 +82,11 @@ impl Contents {
         self.history.push_back(change);
     }
 
+    /// No change came after this revision.
+    pub fn last_change(&self) -> Revision {
+        self.history.back().map_or(self.oldest, Change::revision)
+    }
+
     pub fn changes_after(&self, revision: Revision) -> Result<Vec<Change>, Expired> {
         if revision < self.oldest {
             return Err(Expired { requested: revision, oldest: self.oldest });

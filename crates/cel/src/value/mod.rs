@@ -18,9 +18,11 @@ use serde_json::Value as Json;
 use crate::cost::{Form, Measure};
 use crate::declared::Shape;
 use crate::library::{authorizer::Check, named_formats::NamedFormat, url::Url};
+use crate::limits::CALL_COST;
+use crate::meter::Meter;
 use crate::pattern::Pattern;
 use crate::syntax::Literal;
-use crate::{Declared, Type, formats, types};
+use crate::{Budget, Declared, Type, formats, types};
 
 #[derive(Clone, Debug)]
 pub enum Value<'a> {
@@ -83,6 +85,13 @@ impl<'a> Value<'a> {
 
     pub fn as_str(&self) -> Option<&str> {
         if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    /// The items, if this is a list of nothing but strings.
+    pub fn to_strings(&self) -> Option<Vec<String>> {
+        let Self::List(list) = self else { return None };
+        let items = list.items(&mut Meter::new(&mut Budget::new(CALL_COST), None)).ok()?;
+        items.iter().map(|item| item.as_str().map(str::to_owned)).collect()
     }
 
     pub(crate) fn text(text: &str) -> Self {
