@@ -1,0 +1,97 @@
+//! Secrets and tokens stay out of the cluster's files and out of its log.
+
+use std::fs;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use coracle_api::authentication::TokenRequest;
+use coracle_api::core::{Secret, ServiceAccount};
+use coracle_api::json;
+use coracle_client::Client;
+use coracle_pki::Kubeconfig;
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::cluster::{Cluster, SERVER_ONLY, eventually, send, unprivileged};
+
+const PASSWORD: &str = "correct-horse-battery";
+
+async fn create_secret(cluster: &Cluster) {
+    let secret: Secret =
+        json::from_value(&json!({"metadata": {"name": "a"}, "stringData": {"key": PASSWORD}})).expect("a Secret");
+    cluster.client().api("default").create(&secret).await.expect("a valid Secret");
+}
+
+fn holds(path: &Path, text: &str) -> bool {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), text)),
+        Err(_) => String::from_utf8_lossy(&fs::read(path).expect("a file")).contains(text),
+    }
+}
+
+fn refusal(cluster: &Cluster, arguments: &[&str]) -> String {
+    let output = cluster.command(arguments);
+    assert!(!output.status.success(), "{arguments:?}");
+    String::from_utf8_lossy(&output.stderr).into()
+}
+
+#[test]
+fn a_secret_is_encrypted_on_disk_with_a_key_that_can_be_rotated() {
+    unprivileged(async {
+        let mut cluster = Cluster::start(SERVER_ONLY);
+        create_secret(&cluster).await;
+        assert!(!holds(&cluster.data_dir(), PASSWORD));
+        assert!(refusal(&cluster, &["secrets", "rotate-key"]).contains("the cluster is running"));
+        cluster.stop(Signal::KILL);
+
+        let key_file = cluster.data_dir().join("keys/secrets.key");
+        let former = fs::read_to_string(&key_file).unwrap();
+        assert!(cluster.command(&["secrets", "rotate-key"]).status.success());
+        assert!(!holds(&cluster.data_dir(), former.trim()));
+
+        let (current, up) = (fs::read(&key_file).unwrap(), [&["up", "--port", "0"], SERVER_ONLY].concat());
+        fs::write(&key_file, former).unwrap();
+        assert!(refusal(&cluster, &up).contains("encrypted with another key"));
+        fs::remove_file(&key_file).unwrap();
+        assert!(refusal(&cluster, &up).contains("secrets.key is missing") && !key_file.exists());
+
+        fs::write(&key_file, current).unwrap();
+        cluster.restart();
+        let secret: Secret = cluster.client().api("default").get("a").await.unwrap();
+        assert_eq!(secret.data["key"], PASSWORD.as_bytes());
+    });
+}
+
+#[test]
+fn the_most_detailed_log_shows_no_secret_and_no_token() {
+    unprivileged(async {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut cluster =
+            Cluster::start_logging(&["--without", "node", "--log-level", "trace"], log.reopen().unwrap().into());
+        create_secret(&cluster).await;
+        let accounts = cluster.client().api::<ServiceAccount>("default");
+        let request = async || accounts.create_subresource("default", "token", &TokenRequest::default()).await.ok()?;
+        let token = eventually("a token", request).await.decode::<TokenRequest>().unwrap().status.token;
+        for token in [&token, &format!("{token}x"), PASSWORD] {
+            let login = Kubeconfig { credential: None, token: Some(token.into()), ..cluster.kubeconfig() };
+            Client::https(&login).unwrap().api::<Secret>("default").get("a").await.unwrap_err();
+        }
+        let kube = cluster.kube().await;
+        for (path, body) in [
+            ("/apis/authentication.k8s.io/v1/tokenreviews", json!({"spec": {"token": token}})),
+            ("/api/v1/namespaces/default/secrets", json!({"metadata": {"name": "b"}, "data": {"key": PASSWORD}})),
+            ("/api/v1/namespaces/default/secrets", json!({"metadata": {"name": "b"}, "data": PASSWORD})),
+        ] {
+            let request = http::Request::post(path).header("content-type", "application/json");
+            send(&kube, request.body(body.to_string().into()).unwrap()).await;
+        }
+        cluster.stop(Signal::TERM);
+
+        let key = fs::read_to_string(cluster.data_dir().join("keys/secrets.key")).unwrap();
+        let signature = token.rsplit('.').next().unwrap();
+        assert!(holds(log.path(), "authenticate"));
+        for hidden in [PASSWORD, &BASE64_STANDARD.encode(PASSWORD), signature, key.trim(), "PRIVATE KEY"] {
+            assert!(!holds(log.path(), hidden), "{hidden}");
+        }
+    });
+}
