@@ -1,7 +1,8 @@
-use coracle_api::core::Pod;
+use coracle_api::core::{Endpoints, Pod, Service};
 use coracle_api::discovery::Endpoint;
 use serde_json::json;
 
+use super::endpoints::{Backend, Group};
 use super::*;
 use crate::testing::{NOW, World, entry};
 
@@ -23,11 +24,17 @@ fn add_pod(world: &mut World, number: usize) {
     }));
 }
 
-fn next(world: &World) -> Plan {
-    let service = world.get("web");
+fn groups(world: &World) -> Vec<Group> {
     let pods = Vec::from_iter(world.all().iter().filter_map(|pod| Some(entry(&Object::new(pod), Backend::of(pod)?))));
-    let groups = endpoints::groups(&service, &pods, &|node| (node.name() == "node").then(|| Some("east".into())));
-    plan::plan(&service, groups, world.all())
+    endpoints::groups(&world.get("web"), &pods, &|node| (node.name() == "node").then(|| Some("east".into())))
+}
+
+fn next(world: &World) -> Plan {
+    plan::plan(&world.get("web"), groups(world), world.all())
+}
+
+fn next_legacy(world: &World) -> Plan {
+    legacy::plan(&world.get("web"), groups(world), world.all().pop())
 }
 
 fn sizes(world: &World) -> Vec<usize> {
@@ -121,5 +128,52 @@ fn slices_carry_the_labels_of_the_service_and_are_not_inherited_by_its_successor
     world.edit("web", |it: &mut Service| (it.metadata.uid, it.spec.cluster_ip) = ("second".into(), "None".into()));
     assert_eq!(world.settle(next), ["create endpointslices; delete endpointslices/web-1"]);
     let labels = world.get::<EndpointSlice>("web-2").metadata.labels;
-    assert_eq!(Vec::from_iter(labels.keys()), [MANAGED_BY.0, SERVICE_NAME, "service.kubernetes.io/headless", "team"]);
+    assert_eq!(Vec::from_iter(labels.keys()), [MANAGED_BY, SERVICE_NAME, "service.kubernetes.io/headless", "team"]);
+}
+
+#[test]
+fn endpoints_part_ready_from_unready_pods_and_leave_out_terminating_ones() {
+    let mut world = world(3);
+    world.edit("p1", |pod: &mut Pod| pod.status.conditions.clear());
+    world.edit("p2", |pod: &mut Pod| pod.metadata.deletion_timestamp = Some(*NOW));
+    let listed = |world: &mut World| {
+        world.settle(next_legacy);
+        let subset = world.get::<Endpoints>("web").subsets.remove(0);
+        assert_eq!(subset.ports[0].port, 8080);
+        [subset.addresses, subset.not_ready_addresses]
+            .map(|all| Vec::from_iter(all.into_iter().map(|it| it.ip)).join(" "))
+    };
+    assert_eq!(listed(&mut world), ["10.0.0.0", "10.0.0.1"]);
+    world.edit("web", |service: &mut Service| service.spec.publish_not_ready_addresses = true);
+    assert_eq!(listed(&mut world), ["10.0.0.0 10.0.0.1 10.0.0.2", ""]);
+    world.edit("web", |endpoints: &mut Endpoints| endpoints.subsets[0].addresses.reverse());
+    assert_eq!(world.settle(next_legacy), [""; 0]);
+}
+
+#[test]
+fn endpoints_are_cut_at_a_thousand_and_say_so() {
+    let mut world = world(1001);
+    world.edit("web", |service: &mut Service| service.spec.ip_families = vec!["IPv6".into()]);
+    world.edit("p0", |pod: &mut Pod| pod.status.conditions.clear());
+    world.settle(next_legacy);
+    let Endpoints { metadata, subsets } = world.get("web");
+    assert_eq!((subsets[0].addresses.len(), subsets[0].not_ready_addresses.len()), (1000, 0));
+    assert_eq!(metadata.annotations["endpoints.kubernetes.io/over-capacity"], "truncated");
+}
+
+#[test]
+fn hand_written_endpoints_are_mirrored_by_family_and_ports() {
+    let mut world = World::default();
+    let subset = |port: i32, ready: &str, unready: &str| json!({"ports": [{"port": port}], "addresses": [{"ip": ready}], "notReadyAddresses": [{"ip": unready}]});
+    let subsets =
+        [subset(80, "10.0.0.1", "fd00::1"), subset(80, "10.0.0.2", "10.0.0.1"), subset(81, "10.0.0.1", "bad")];
+    world.add::<Endpoints>(json!({"metadata": {"name": "web", "annotations": {"a": "b"}}, "subsets": subsets}));
+    let next = |world: &World| mirror::plan(world.all().first(), world.all());
+    world.settle(next);
+    assert_eq!((sizes(&world), &*world.get::<EndpointSlice>("web-1").metadata.annotations["a"]), (vec![2, 1, 1], "b"));
+    world.patch::<Endpoints>("web", json!({"subsets": subsets[..2]}));
+    assert_eq!(world.settle(next), ["delete endpointslices/web-3"]);
+    world.remove::<Endpoints>("web");
+    world.settle(next);
+    assert_eq!(sizes(&world), [0; 0]);
 }
