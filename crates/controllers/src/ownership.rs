@@ -29,13 +29,17 @@ pub fn controller_key(object: &Object, resource: &Resource) -> Option<Key> {
     Some(Key::new(object.namespace(), &controller.name))
 }
 
+pub fn group_of(owner: &OwnerReference) -> &str {
+    owner.api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// An owner's selector as its summary. Validation refuses one that is missing, faulty or would take everything.
 pub fn selector(selector: Option<&LabelSelector>) -> Option<Selector> {
     Selector::try_from(selector?).ok().filter(|selector| !selector.is_empty())
 }
 
 /// Whether a change to a member could change whose member it is.
-fn may_change_hands(old: &Object, new: &Object) -> bool {
+pub fn may_change_hands(old: &Object, new: &Object) -> bool {
     !old.meta().labels().eq(new.meta().labels()) || old.meta().controller() != new.meta().controller()
 }
 

@@ -15,6 +15,7 @@ use futures_util::future::try_join_all;
 use self::plan::{Dependent, Duty, Observed, Owner};
 use crate::catalog::{Catalog, Observer};
 use crate::executor::{Controller, Executor};
+use crate::ownership::group_of;
 use crate::plan::Plan;
 
 type Item = (ResourceName, Key);
@@ -68,17 +69,13 @@ impl Suspects {
     }
 }
 
-fn group(reference: &OwnerReference) -> &str {
-    reference.api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
 /// An owner is in the namespace of its dependent, or in none.
 fn owner_namespace<'a>(kind: &Served, dependent: &'a Object) -> &'a str {
     if kind.namespaced { dependent.namespace() } else { "" }
 }
 
 fn cached_owner(catalog: &Catalog, dependent: &Object, owner: &OwnerReference) -> Option<(ResourceName, Object)> {
-    let watched = catalog.find_watched(|it| it.kind == owner.kind && it.name.group == group(owner))?;
+    let watched = catalog.find_watched(|it| it.kind == owner.kind && it.name.group == group_of(owner))?;
     let found = watched.objects.get(&Key::new(owner_namespace(&watched.served, dependent), &owner.name))?;
     (found.object.meta().uid() == owner.uid).then(|| (watched.served.name.clone(), found.object.clone()))
 }
@@ -118,7 +115,8 @@ impl Controller for Collector {
         let object = &entry.object;
         let dependents = match Duty::of(object) {
             Some(Duty::OrphanDependents) => self.live_dependents(object).await?,
-            _ => cached_dependents(&self.catalog, object),
+            Some(Duty::AwaitDependents) => plan::outside_circles(object, |it| cached_dependents(&self.catalog, it)),
+            None => cached_dependents(&self.catalog, object),
         };
         let owners = try_join_all(object.meta().owner_references().map(|owner| self.look_up(object, owner))).await?;
         Ok(plan::plan(&Observed { kind: &watched.served, object, owners, dependents }, Time::now()))
@@ -128,7 +126,7 @@ impl Controller for Collector {
 impl Collector {
     /// A cache is believed when it has an owner. That one is gone, only the server can tell.
     async fn look_up(&self, dependent: &Object, owner: OwnerReference) -> Result<(OwnerReference, Owner), ApiError> {
-        let state = match self.catalog.find_kind(group(&owner), &owner.kind) {
+        let state = match self.catalog.find_kind(group_of(&owner), &owner.kind) {
             _ if is_surely_present(&self.catalog, dependent, &owner) => Owner::Present,
             None => Owner::OfUnknownKind,
             Some(kind) if kind.namespaced && dependent.namespace().is_empty() => Owner::OutOfReach,

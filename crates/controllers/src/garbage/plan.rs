@@ -1,5 +1,7 @@
 //! What follows for one object from its owners and its dependents.
 
+use std::collections::HashSet;
+
 use coracle_api::core::ObjectReference;
 use coracle_api::meta::OwnerReference;
 use coracle_api::request::ResourceName;
@@ -66,13 +68,33 @@ pub fn plan(observed: &Observed, now: Time) -> Plan {
             Plan::default().then(dependents.iter().map(orphan)).then([finish(ORPHAN)])
         }
         Some(Duty::AwaitDependents) => {
-            let mut references = dependents.iter().flat_map(|it| it.object.meta().owner_references());
-            let is_blocked = references.any(|it| it.uid == uid && it.block_owner_deletion == Some(true));
+            let is_blocked = dependents.iter().any(|it| blocks(&it.object, object));
             Plan::default().then((!is_blocked).then(|| finish(FOREGROUND)))
         }
         None if object.meta().deletion_timestamp().is_some() || observed.owners.is_empty() => Plan::default(),
         None => follow_owners(observed, now),
     }
+}
+
+fn blocks(dependent: &Object, owner: &Object) -> bool {
+    dependent.meta().owner_references().any(|it| it.uid == owner.meta().uid() && it.block_owner_deletion == Some(true))
+}
+
+/// The dependents of an owner that awaits them, without those that in turn wait for it and so would never go.
+pub fn outside_circles(owner: &Object, dependents_of: impl Fn(&Object) -> Vec<Dependent>) -> Vec<Dependent> {
+    let waits_for_owner = |start: &Object| {
+        let (mut pending, mut seen) = (vec![start.clone()], HashSet::new());
+        while let Some(next) = pending.pop() {
+            if next.meta().uid() == owner.meta().uid() {
+                return true;
+            }
+            if Duty::of(&next) == Some(Duty::AwaitDependents) && seen.insert(next.meta().uid().to_owned()) {
+                pending.extend(dependents_of(&next).into_iter().map(|it| it.object).filter(|it| blocks(it, &next)));
+            }
+        }
+        false
+    };
+    dependents_of(owner).into_iter().filter(|it| !waits_for_owner(&it.object)).collect()
 }
 
 fn follow_owners(observed: &Observed, now: Time) -> Plan {

@@ -1,3 +1,4 @@
+use coracle_api::Kind;
 use coracle_api::core::Pod;
 use coracle_client::Discovery;
 use serde_json::json;
@@ -84,4 +85,20 @@ fn an_owner_that_no_watch_shows_is_asked_for_again_and_an_impossible_one_is_warn
     assert_eq!(plan_for(Alive(&[]), &[Owner::Present], &[]).wake_at, None);
     assert_eq!(plan_for(Alive(&[]), &[Owner::Unwatched], &[]).wake_at, Some(NOW.plus_seconds(60)));
     assert_eq!(plan_for(Alive(&[]), &[Owner::OutOfReach], &[]).warning.unwrap().reason, "OwnerRefInvalidNamespace");
+}
+
+#[test]
+fn an_owner_does_not_wait_for_dependents_that_wait_for_it() {
+    let waiting = Deleted(&["foregroundDeletion"]);
+    let awaited = |objects: &[Object]| {
+        let dependents_of = |owner: &Object| {
+            let owned = objects.iter().filter(|it| it.meta().owner_references().any(|it| it.name == owner.name()));
+            owned.map(|it| Dependent { resource: Pod::RESOURCE.into(), object: it.clone() }).collect()
+        };
+        String::from_iter(plan::outside_circles(&objects[0], dependents_of).iter().map(|it| it.object.name()))
+    };
+    assert_eq!(awaited(&[pod("x", waiting, &["x!"])]), "");
+    assert_eq!(awaited(&[pod("x", waiting, &["b!"]), pod("a", waiting, &["x!"]), pod("b", waiting, &["a!"])]), "");
+    assert_eq!(awaited(&[pod("x", waiting, &["a!"]), pod("a", Alive(&[]), &["x!"])]), "a");
+    assert_eq!(awaited(&[pod("x", waiting, &[]), pod("a", waiting, &["x!", "b!"]), pod("b", waiting, &["a!"])]), "a");
 }
