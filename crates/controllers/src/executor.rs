@@ -156,9 +156,9 @@ impl Executor {
             let generated_name = written.as_ref().filter(|_| target.name.is_empty()).map_or("", Object::name);
             self.recorder.normal(subject.clone(), reason, message + generated_name);
         }
-        for Event { is_warning, reason, message } in events {
+        for Event { subject: other, is_warning, reason, message } in events {
             let record = if is_warning { Recorder::warning } else { Recorder::normal };
-            record(&self.recorder, subject.clone(), &reason, message);
+            record(&self.recorder, other.map_or_else(|| subject.clone(), |other| *other), &reason, message);
         }
         Ok((target.resource, written.map(|object| object.revision()).unwrap_or_default()))
     }

@@ -5,11 +5,13 @@
 //! nothing to do. One executor carries out the plans of all, and waits for the caches to show its writes before it
 //! lets the key be planned again.
 
+mod bootstrap_tokens;
 mod catalog;
 mod certificates;
 mod cron_job;
 mod daemon_set;
 mod deployment;
+mod disruption;
 mod endpoint_slice;
 mod executor;
 mod furnishings;
@@ -17,25 +19,29 @@ mod garbage;
 mod job;
 mod labels;
 mod namespace;
-mod node_taints;
+mod node_lifecycle;
 mod ownership;
 mod plan;
+mod pod_garbage;
 mod pods;
 mod policy_status;
 mod protection;
 mod quota;
 mod replica_set;
+mod resource_claim;
 mod revisions;
+mod role_aggregation;
 mod service_cidr;
 mod stateful_set;
 mod templates;
 #[cfg(test)]
 mod testing;
+mod token_secrets;
 
 use coracle_api::apps::ReplicaSet;
 use coracle_client::{Cache, Client, Entry, Informers, Key, Selection, WorkQueue};
+use coracle_pki::Keys;
 use tokio::sync::oneshot;
-use coracle_pki::Authority;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -43,24 +49,27 @@ use self::catalog::Catalog;
 use self::executor::Executor;
 use self::furnishings::{DefaultAccount, RootCa};
 use self::ownership::Members;
-use self::pods::PodState;
+use self::pods::{PodState, PodsByNode};
 
 /// Runs all controllers until `shutdown` is cancelled.
 ///
 /// `client_for` is given the name of each controller's service account in `kube-system`, which is the one that it has
-/// upstream. `authority` signs approved requests, and pods verify the API server with its certificate.
+/// upstream. `keys` sign approved requests and the tokens in Secrets, and name the authority that pods trust.
 pub async fn run(
     client_for: &(dyn Fn(&str) -> Client + Sync),
     informers: &Informers,
-    authority: Authority,
+    keys: &Keys,
     shutdown: CancellationToken,
 ) {
     let executor = |name| Executor::new(name, client_for(name), informers.clone());
-    let mut tasks = JoinSet::new();
+    let (mut tasks, authority) = (JoinSet::new(), keys.authority.clone());
+    let issuer = token_secrets::Issuer { key: keys.tokens.clone(), root_ca: authority.certificate_pem().into() };
+    tasks.spawn(token_secrets::run(executor("token-secret-controller"), issuer));
+    tasks.spawn(bootstrap_tokens::run(executor("token-cleaner")));
+    tasks.spawn(role_aggregation::run(executor("clusterrole-aggregation-controller")));
     tasks.spawn(furnishings::run(executor("service-account-controller"), DefaultAccount));
     tasks.spawn(furnishings::run(executor("root-ca-cert-publisher"), RootCa(authority.certificate_pem().into())));
     tasks.spawn(certificates::run(executor("certificate-controller"), authority));
-    tasks.spawn(node_taints::run(executor("node-controller")));
 
     let pods = Members::new(informers.cache(Selection::all(), |pod| Some(PodState::of(pod))));
     let selector = |set: &ReplicaSet| ownership::selector(set.spec.selector.as_deref());
@@ -73,8 +82,21 @@ pub async fn run(
     tasks.spawn(job::run(executor("job-controller")));
     tasks.spawn(job::strays::run(executor("job-controller")));
     tasks.spawn(job::expiry::run(executor("ttl-after-finished-controller")));
-    tasks.spawn(deployment::run(executor("deployment-controller"), sets, pods));
-    tasks.spawn(endpoint_slice::run(executor("endpointslice-controller")));
+    tasks.spawn(deployment::run(executor("deployment-controller"), sets, pods.clone()));
+    tasks.spawn(disruption::stale::run(executor("disruption-controller")));
+    tasks.spawn(resource_claim::run(executor("resource-claim-controller")));
+
+    let residents = PodsByNode::new(pods.cache.clone());
+    tasks.spawn(node_lifecycle::heartbeat::run(executor("node-controller"), residents.clone()));
+    tasks.spawn(node_lifecycle::condition_taints::run(executor("node-controller")));
+    tasks.spawn(node_lifecycle::zones::run(executor("node-controller")));
+    tasks.spawn(node_lifecycle::eviction::run(executor("node-controller"), residents.clone()));
+    tasks.spawn(pod_garbage::run(executor("pod-garbage-collector"), residents));
+
+    let backends = endpoint_slice::Backends::new(informers);
+    tasks.spawn(endpoint_slice::run(executor("endpointslice-controller"), backends.clone()));
+    tasks.spawn(endpoint_slice::legacy::run(executor("endpoint-controller"), backends));
+    tasks.spawn(endpoint_slice::mirror::run(executor("endpointslicemirroring-controller")));
     tasks.spawn(policy_status::run(executor("validatingadmissionpolicy-status-controller")));
     tasks.spawn(service_cidr::run(executor("service-cidrs-controller")));
 
@@ -84,11 +106,13 @@ pub async fn run(
 
     let (suspects, terminating) = (garbage::Suspects::default(), namespace::Terminating::new(informers));
     let quotas = quota::Quotas::new(informers);
-    let catalog = Catalog::new(vec![Box::new(suspects.clone()), Box::new(terminating.clone()), Box::new(quotas.clone())]);
+    let catalog =
+        Catalog::new(vec![Box::new(suspects.clone()), Box::new(terminating.clone()), Box::new(quotas.clone())]);
     let collector = executor("generic-garbage-collector");
     tasks.spawn(catalog.clone().follow(collector.client.clone(), informers.clone()));
     tasks.spawn(garbage::run(collector, catalog.clone(), suspects));
     tasks.spawn(quota::run(executor("resourcequota-controller"), catalog.clone(), quotas));
+    tasks.spawn(disruption::run(executor("disruption-controller"), catalog.clone(), pods.cache.clone()));
     tasks.spawn(namespace::run(executor("namespace-controller"), catalog, terminating));
 
     shutdown.cancelled().await;

@@ -85,6 +85,8 @@ impl Note {
 
 #[derive(Debug)]
 pub struct Event {
+    /// What it is about, if that is not the subject of the plan.
+    pub subject: Option<Box<ObjectReference>>,
     pub is_warning: bool,
     pub reason: Cow<'static, str>,
     pub message: String,
@@ -92,11 +94,15 @@ pub struct Event {
 
 impl Event {
     pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { is_warning: false, reason: reason.into(), message: message.into() }
+        Self { subject: None, is_warning: false, reason: reason.into(), message: message.into() }
     }
 
     pub fn warning(reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
-        Self { is_warning: true, reason: reason.into(), message: message.into() }
+        Self { subject: None, is_warning: true, reason: reason.into(), message: message.into() }
+    }
+
+    pub fn about(self, subject: ObjectReference) -> Self {
+        Self { subject: Some(subject.into()), ..self }
     }
 }
 

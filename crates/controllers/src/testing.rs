@@ -7,7 +7,7 @@ use coracle_api::meta::ObjectMeta;
 use coracle_api::selector::Selector;
 use coracle_api::{AnyKind, Kind, Object, Time, json};
 use coracle_client::{Entry, Key};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::ownership::Claims;
 use crate::plan::{Action, Operation, Plan};
@@ -102,7 +102,8 @@ impl World {
     }
 
     pub fn patch<K: Kind>(&mut self, name: &str, patch: Value) {
-        self.add::<K>(merged(json::to_value(&self.get::<K>(name)).unwrap(), patch));
+        let untyped = merged(json::to_value(&self.get::<K>(name)).unwrap(), json!({"apiVersion": null, "kind": null}));
+        self.add::<K>(merged(untyped, patch));
     }
 
     pub fn remove<K: Kind>(&mut self, name: &str) {

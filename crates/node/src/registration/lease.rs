@@ -11,6 +11,8 @@ use crate::context::Context;
 
 const DURATION_SECONDS: i32 = 40;
 const RENEWAL: Duration = Duration::from_secs(10);
+/// Up to this share is added to each wait, so that nodes that started together do not keep renewing together.
+const JITTER: f64 = 0.04;
 
 /// Never returns.
 pub async fn keep(node: &Context, own: &OwnNode) {
@@ -26,7 +28,7 @@ pub async fn keep(node: &Context, own: &OwnNode) {
         let wait = match renew(node, &owner, last.take()).await {
             Ok(written) => {
                 (last, failures) = (Some(written), 0);
-                RENEWAL
+                RENEWAL.mul_f64(1.0 + rand::random_range(0.0..JITTER))
             }
             Err(error) => {
                 failures += 1;

@@ -4,6 +4,7 @@ use coracle_api::core::{Node, Taint};
 use coracle_api::{ApiError, Time};
 use coracle_client::{Cache, Key, Selection};
 
+use super::{NOT_READY, UNREACHABLE};
 use crate::executor::{Controller, Executor};
 use crate::plan::{Action, Plan};
 
@@ -11,8 +12,8 @@ const EFFECT: &str = "NoSchedule";
 const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 /// Each taint, and the type and status of the condition that calls for it.
 const BY_CONDITION: [(&str, &str, &str); 6] = [
-    ("node.kubernetes.io/not-ready", "Ready", "False"),
-    ("node.kubernetes.io/unreachable", "Ready", "Unknown"),
+    (NOT_READY, "Ready", "False"),
+    (UNREACHABLE, "Ready", "Unknown"),
     ("node.kubernetes.io/memory-pressure", "MemoryPressure", "True"),
     ("node.kubernetes.io/disk-pressure", "DiskPressure", "True"),
     ("node.kubernetes.io/pid-pressure", "PIDPressure", "True"),
