@@ -41,7 +41,7 @@ impl Discovery {
     }
 
     /// Adds a group of an aggregated discovery document, whose versions come in order of preference.
-    pub(crate) fn add_group(&mut self, group: APIGroupDiscovery) {
+    pub fn add_group(&mut self, group: APIGroupDiscovery) {
         for version in group.versions {
             if version.freshness == "Stale" {
                 self.stale.push(format!("{}/{}", group.metadata.name, version.version));

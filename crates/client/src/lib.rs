@@ -21,6 +21,7 @@ pub use client::{Client, Transport};
 pub use collection::{Collection, Patch, Selection};
 pub use discovery::{Discovery, Served};
 pub use events::{Recorder, reference, reference_to};
+pub use https::to_http;
 pub use informer::{Cache, Entry, Index, Informers, Key};
 pub use queue::{Work, WorkQueue};
 pub use typed::Api;

@@ -76,7 +76,13 @@ impl Catalog {
         loop {
             let work = queue.next().await;
             match client.discover().await {
-                Ok(discovery) => self.adopt(discovery, &informers).await,
+                Ok(discovery) => {
+                    // A server that answers again changes no definition if its APIService was never marked as down.
+                    if !discovery.stale.is_empty() {
+                        work.retry();
+                    }
+                    self.adopt(discovery, &informers).await;
+                }
                 Err(error) => {
                     tracing::warn!(%error, "cannot discover the server's resources");
                     work.retry();

@@ -34,14 +34,9 @@ pub fn api_versions(server_address: &str) -> APIVersions {
     APIVersions { versions: vec!["v1".into()], server_address_by_client_cidrs: vec![anywhere] }
 }
 
-/// `/apis`
-pub fn groups(resources: &[&'static Resource]) -> APIGroupList {
-    APIGroupList { groups: Root::Groups.groups(resources).map(api_group).collect() }
-}
-
-/// `/apis/GROUP`
-pub fn group(resources: &[&'static Resource], name: &str) -> Option<APIGroup> {
-    Root::Groups.groups(resources).find(|group| group.name == name).map(api_group)
+/// `/apis`, from the aggregated form. Each of its groups is also a document, at `/apis/GROUP`.
+pub fn groups(aggregated: &APIGroupDiscoveryList) -> APIGroupList {
+    APIGroupList { groups: aggregated.items.iter().map(api_group).collect() }
 }
 
 /// `/apis/GROUP/VERSION`, or `/api/VERSION` for the empty group.
@@ -69,12 +64,15 @@ pub fn aggregated(resources: &[&'static Resource], root: Root) -> APIGroupDiscov
     APIGroupDiscoveryList { items: root.groups(resources).map(group).collect(), ..APIGroupDiscoveryList::default() }
 }
 
-fn api_group(group: Group) -> APIGroup {
-    let version =
-        |it: &GroupVersion| GroupVersionForDiscovery { group_version: it.api_version(), version: it.version.into() };
+fn api_group(group: &APIGroupDiscovery) -> APIGroup {
+    let name = group.metadata.name.clone();
+    let version = |APIVersionDiscovery { version, .. }: &APIVersionDiscovery| GroupVersionForDiscovery {
+        group_version: format!("{name}/{version}"),
+        version: version.clone(),
+    };
     let versions: Vec<_> = group.versions.iter().map(version).collect();
     let preferred_version = versions.first().cloned().unwrap_or_default();
-    APIGroup { name: group.name.into(), versions, preferred_version, ..APIGroup::default() }
+    APIGroup { name, versions, preferred_version, ..APIGroup::default() }
 }
 
 fn api_resource(resource: &Resource) -> APIResource {

@@ -123,10 +123,10 @@ static SCHEMA: Layout = Layout {
     extensions: Some(31),
 };
 
-pub fn document(
+pub fn document<'a>(
     head: &Value,
     paths: impl Iterator<Item = (String, Value)>,
-    definitions: impl Iterator<Item = (&'static str, Value)>,
+    definitions: impl Iterator<Item = (&'a str, Value)>,
 ) -> Vec<u8> {
     let mut out = Vec::new();
     write_fields(&HEAD, head, &mut out);
@@ -181,6 +181,6 @@ fn write_named(number: u32, name: &str, path: Path, form: &Form, value: &Value, 
     });
 }
 
-fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
 }

@@ -6,6 +6,7 @@ mod custom;
 mod descriptions;
 pub mod discovery;
 mod document;
+mod foreign;
 mod gnostic;
 mod groups;
 mod operation;
@@ -16,3 +17,4 @@ pub mod v2;
 pub mod v3;
 
 pub use custom::{CustomSchema, Definitions};
+pub use foreign::Foreign;

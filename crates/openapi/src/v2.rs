@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::Definitions;
 use crate::document::{self, Streamed};
+use crate::foreign::Foreign;
 use crate::gnostic;
 use crate::operation::{ANY_MEDIA_TYPE, Operation};
 use crate::routes::sections;
@@ -24,17 +25,18 @@ struct Document<P, D> {
     definitions: D,
 }
 
-pub fn json(resources: &[&'static Resource], definitions: Definitions) -> Vec<u8> {
+pub fn json(resources: &[&'static Resource], definitions: Definitions, foreign: &Foreign) -> Vec<u8> {
     let sections = sections(resources);
     let schemas = Schemas::new(Dialect::V2, &sections, resources, definitions);
-    let paths = Streamed(|| document::paths(Dialect::V2, &sections, operation));
-    document::to_vec(&Document { head: head(), paths, definitions: Streamed(|| schemas.all()) })
+    let paths = Streamed(|| foreign.paths(document::paths(Dialect::V2, &sections, operation)));
+    document::to_vec(&Document { head: head(), paths, definitions: Streamed(|| foreign.definitions(schemas.all())) })
 }
 
-pub fn protobuf(resources: &[&'static Resource], definitions: Definitions) -> Vec<u8> {
+pub fn protobuf(resources: &[&'static Resource], definitions: Definitions, foreign: &Foreign) -> Vec<u8> {
     let sections = sections(resources);
     let schemas = Schemas::new(Dialect::V2, &sections, resources, definitions);
-    gnostic::document(&head(), document::paths(Dialect::V2, &sections, operation), schemas.all())
+    let paths = foreign.paths(document::paths(Dialect::V2, &sections, operation));
+    gnostic::document(&head(), paths, foreign.definitions(schemas.all()))
 }
 
 fn head() -> Value {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::Definitions;
 use crate::document::{self, Streamed};
 use crate::operation::Operation;
-use crate::routes::{Section, sections};
+use crate::routes::sections;
 use crate::schemas::{Dialect, Schemas, listed, set};
 
 #[derive(Serialize)]
@@ -26,9 +26,11 @@ struct Components<S> {
 }
 
 /// Its links carry no hash, which would take building every document. Clients revalidate by ETag.
-pub fn index(resources: &[&'static Resource]) -> Vec<u8> {
-    let link = |Section { path, .. }| (path.clone(), json!({ "serverRelativeURL": format!("/openapi/v3/{path}") }));
-    document::to_vec(&json!({ "paths": sections(resources).into_iter().map(link).collect::<Value>() }))
+/// `foreign` are the paths of documents that other servers make.
+pub fn index(resources: &[&'static Resource], foreign: Vec<String>) -> Vec<u8> {
+    let link = |path: String| (path.clone(), json!({ "serverRelativeURL": format!("/openapi/v3/{path}") }));
+    let paths = sections(resources).into_iter().map(|section| section.path).chain(foreign);
+    document::to_vec(&json!({ "paths": paths.map(link).collect::<Value>() }))
 }
 
 /// The document that the index lists under `path`, such as `apis/apps/v1`.

@@ -34,12 +34,12 @@ pub struct Authority {
 impl Authority {
     /// Makes an authority that is kept nowhere.
     pub fn generate() -> Result<Self, Error> {
-        Self::self_signed(generate_key()?)
+        Self::self_signed("coracle-ca", generate_key()?)
     }
 
-    pub(crate) fn self_signed(key: KeyPair) -> Result<Self, Error> {
+    pub(crate) fn self_signed(name: &str, key: KeyPair) -> Result<Self, Error> {
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "coracle-ca");
+        params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages =
             vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];

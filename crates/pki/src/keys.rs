@@ -9,11 +9,14 @@ use crate::{Authority, Error, TokenKey, files};
 #[derive(Debug)]
 pub struct Keys {
     pub authority: Authority,
+    /// Vouches for the server when it names a user to an aggregated API server. It is apart from `authority`, so that
+    /// no user's certificate can do the same.
+    pub front_proxy: Authority,
     pub tokens: TokenKey,
 }
 
 impl Keys {
-    /// Reads `ca.crt`, `ca.key` and `sa.key` in `folder`, and makes those that do not exist yet.
+    /// Reads `sa.key`, and `.crt` and `.key` of `ca` and `front-proxy-ca`, in `folder`, and makes those that do not exist yet.
     ///
     /// A file that exists is never replaced, since that would lock out everyone who holds a credential. The caller
     /// keeps other processes out of the folder.
@@ -21,23 +24,31 @@ impl Keys {
         files::create_folder(folder)?;
         let token_path = folder.join("sa.key");
         let tokens = TokenKey::new(&open_key(&token_path)?).map_err(|cause| Error::damaged(&token_path, cause))?;
-        Ok(Self { authority: open_authority(folder)?, tokens })
+        Ok(Self {
+            authority: open_authority(folder, "ca")?,
+            front_proxy: open_authority(folder, "front-proxy-ca")?,
+            tokens,
+        })
     }
 
     /// Makes keys that are kept nowhere.
     pub fn generate() -> Result<Self, Error> {
-        Ok(Self { authority: Authority::generate()?, tokens: TokenKey::new(&generate_key()?)? })
+        Ok(Self {
+            authority: Authority::generate()?,
+            front_proxy: Authority::generate()?,
+            tokens: TokenKey::new(&generate_key()?)?,
+        })
     }
 }
 
 /// The key is written first, so a start that is cut short leaves at worst a key, for which the next makes a certificate.
-fn open_authority(folder: &Path) -> Result<Authority, Error> {
-    let (certificate_path, key_path) = (folder.join("ca.crt"), folder.join("ca.key"));
+fn open_authority(folder: &Path, name: &str) -> Result<Authority, Error> {
+    let (certificate_path, key_path) = (folder.join(format!("{name}.crt")), folder.join(format!("{name}.key")));
     if let Some(certificate) = files::read_if_present(&certificate_path)? {
         let key = parse_key(&key_path, &files::read(&key_path)?)?;
         return Authority::new(certificate, key).map_err(|cause| Error::damaged(&certificate_path, cause));
     }
-    let authority = Authority::self_signed(open_key(&key_path)?)?;
+    let authority = Authority::self_signed(&format!("coracle-{name}"), open_key(&key_path)?)?;
     files::write(&certificate_path, authority.certificate_pem())?;
     Ok(authority)
 }
@@ -62,7 +73,7 @@ mod tests {
 
     use super::*;
 
-    const FILES: [&str; 3] = ["ca.crt", "ca.key", "sa.key"];
+    const FILES: [&str; 5] = ["ca.crt", "ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key"];
 
     #[test]
     fn keys_are_made_once_and_kept_private() {
@@ -101,6 +112,16 @@ mod tests {
         fs::remove_file(&key).unwrap();
         assert!(Keys::open(folder.path()).unwrap_err().to_string().contains("ca.key"));
         assert!(!key.exists());
+    }
+
+    #[test]
+    fn a_folder_without_a_front_proxy_gets_one_and_keeps_its_other_keys() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Keys::open(folder.path()).unwrap();
+        FILES[2..4].iter().for_each(|name| fs::remove_file(folder.path().join(name)).unwrap());
+        let second = Keys::open(folder.path()).unwrap();
+        assert_eq!(first.authority.certificate_pem(), second.authority.certificate_pem());
+        assert_ne!(first.front_proxy.certificate_pem(), second.front_proxy.certificate_pem());
     }
 
     #[test]

@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier};
 
-use crate::{Credential, Error, trust::Bundle};
+use crate::{Credential, Error, trust::Trust};
 
 /// Whether a server talks to clients that show no certificate. One that is shown must always be valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +48,13 @@ pub fn client_config(authority_pem: &str, credential: Option<&Credential>) -> Re
 
 /// Settings for a client of a server outside the cluster. An empty bundle stands for the host's authorities.
 pub fn outside_client_config(ca_bundle: &[u8], credential: Option<&Credential>) -> Result<ClientConfig, Error> {
-    let verifier = Arc::new(Bundle::new(ca_bundle)?);
+    let verifier = Arc::new(Trust::bundle(ca_bundle)?);
     identified(client_builder().dangerous().with_custom_certificate_verifier(verifier), credential)
+}
+
+/// Settings for a client that believes any server, for where a user has asked for that.
+pub fn unverified_client_config(credential: Option<&Credential>) -> Result<ClientConfig, Error> {
+    identified(client_builder().dangerous().with_custom_certificate_verifier(Arc::new(Trust::Anyone)), credential)
 }
 
 fn client_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -19,16 +20,19 @@ static HOST_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     roots.into()
 });
 
-/// Accepts a chain that leads to the bundle and, as Go does, a certificate that is itself in the bundle.
 #[derive(Debug)]
-pub(crate) struct Bundle {
-    certificates: Vec<CertificateDer<'static>>,
-    chains: Arc<WebPkiServerVerifier>,
+pub(crate) enum Trust {
+    /// Accepts a chain that leads to the bundle and, as Go does, a certificate that is itself in the bundle.
+    Bundle {
+        certificates: Vec<CertificateDer<'static>>,
+        chains: Arc<WebPkiServerVerifier>,
+    },
+    Anyone,
 }
 
-impl Bundle {
+impl Trust {
     /// An empty bundle stands for the authorities that the host trusts.
-    pub fn new(pem: &[u8]) -> Result<Self, Error> {
+    pub fn bundle(pem: &[u8]) -> Result<Self, Error> {
         let certificates = Vec::from_iter(CertificateDer::pem_slice_iter(pem).flatten());
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates.iter().cloned());
@@ -37,11 +41,11 @@ impl Bundle {
             _ => (roots.into(), "it holds no certificate in PEM form"),
         };
         let chains = WebPkiServerVerifier::builder_with_provider(roots, provider()).build();
-        Ok(Self { certificates, chains: chains.map_err(|_| Error::unusable(BUNDLE, lack))? })
+        Ok(Self::Bundle { certificates, chains: chains.map_err(|_| Error::unusable(BUNDLE, lack))? })
     }
 }
 
-impl ServerCertVerifier for Bundle {
+impl ServerCertVerifier for Trust {
     fn verify_server_cert(
         &self,
         shown: &CertificateDer<'_>,
@@ -50,8 +54,9 @@ impl ServerCertVerifier for Bundle {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if !self.certificates.contains(shown) {
-            return self.chains.verify_server_cert(shown, intermediates, name, ocsp, now);
+        let Self::Bundle { certificates, chains } = self else { return Ok(ServerCertVerified::assertion()) };
+        if !certificates.contains(shown) {
+            return chains.verify_server_cert(shown, intermediates, name, ocsp, now);
         }
         verify_server_name(&ParsedCertificate::try_from(shown)?, name)?;
         let valid = validity(shown).map_err(|_| CertificateError::BadEncoding)?;
@@ -68,7 +73,7 @@ impl ServerCertVerifier for Bundle {
         shown: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains.verify_tls12_signature(message, shown, signature)
+        verify_tls12_signature(message, shown, signature, &provider().signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -77,11 +82,11 @@ impl ServerCertVerifier for Bundle {
         shown: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains.verify_tls13_signature(message, shown, signature)
+        verify_tls13_signature(message, shown, signature, &provider().signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+        provider().signature_verification_algorithms.supported_schemes()
     }
 }
 
@@ -104,7 +109,7 @@ mod tests {
     #[test]
     fn a_certificate_of_the_bundle_is_accepted_under_its_name_while_it_is_valid() {
         let (own, other) = (self_signed(), self_signed());
-        let bundle = Bundle::new(own.pem().as_bytes()).unwrap();
+        let bundle = Trust::bundle(own.pem().as_bytes()).unwrap();
         let accepts = |shown: &Certificate, name: &'static str, year: u64| {
             let now = UnixTime::since_unix_epoch(Duration::from_hours((year - 1970) * 365 * 24));
             bundle.verify_server_cert(shown.der(), &[], &name.try_into().unwrap(), &[], now).is_ok()
@@ -116,6 +121,6 @@ mod tests {
 
     #[test]
     fn a_bundle_without_certificates_does_not_stand_for_the_hosts_authorities() {
-        assert!(Bundle::new(b"junk").unwrap_err().to_string().contains("no certificate"));
+        assert!(Trust::bundle(b"junk").unwrap_err().to_string().contains("no certificate"));
     }
 }

@@ -7,7 +7,8 @@ use coracle_api::json;
 use coracle_pki::{Credential, tls};
 use http::{HeaderValue, Request, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper::body::Body;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder, builderstates::WantsProtocols1};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
@@ -19,6 +20,9 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 const MAX_QUOTED_BYTES: usize = 256;
 const MAX_IDLE_CONNECTIONS: usize = 16;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub type Pool<B> = Client<HttpsConnector<HttpConnector>, B>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Settings<'a> {
@@ -45,7 +49,7 @@ pub enum Failure {
 /// Connects on first use. Clones share their idle connections. It follows no redirects and uses no proxy.
 #[derive(Clone)]
 pub struct Outbound {
-    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    client: Pool<Full<Bytes>>,
     headers: http::HeaderMap,
 }
 
@@ -66,15 +70,7 @@ impl Outbound {
             bearer.set_sensitive(true);
             headers.insert(header::AUTHORIZATION, bearer);
         }
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
-            .build(https.enable_http1().wrap_connector(tcp));
-        Ok(Self { client, headers })
+        Ok(Self { client: pool(https), headers })
     }
 
     pub async fn get(&self, url: &str, timeout: Duration) -> Result<Bytes, Failure> {
@@ -104,8 +100,20 @@ impl Outbound {
     }
 }
 
+pub fn pool<B: Body<Data: Send> + Send>(https: HttpsConnectorBuilder<WantsProtocols1>) -> Pool<B> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
+        .build(https.enable_http1().wrap_connector(tcp))
+}
+
 /// The outermost error only says at which stage the exchange failed.
-fn with_causes(error: Box<dyn Error + Send + Sync>) -> Failure {
+pub fn with_causes(error: Box<dyn Error + Send + Sync>) -> Failure {
     let causes = iter::successors(Some(&*error as &dyn Error), |error| (*error).source());
     Failure::Exchange(Vec::from_iter(causes.map(ToString::to_string)).join(": "))
 }

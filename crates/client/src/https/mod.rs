@@ -23,6 +23,7 @@ use tokio::time::{sleep, timeout};
 
 use self::connection::Connection;
 use self::decode::Expected;
+pub use self::encode::request as to_http;
 use crate::{Client, Discovery, Transport};
 
 /// A little over the server's own limit, so that its answer is heard. It does not limit how long a watch lasts.
@@ -46,7 +47,7 @@ impl Transport for Https {
     fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply, ApiError>> {
         in_time(async move {
             let expected = Expected::of(&request);
-            let response = self.send(encode::request(request)?).await?;
+            let response = self.send(to_http(request)?).await?;
             if expected.is_watch() {
                 return Ok(Reply::Watch(expected.events(response.into_body().into_data_stream())));
             }

@@ -1,5 +1,6 @@
 use std::collections::HashSet;
 
+use coracle_api::meta::APIGroup;
 use coracle_api::table::{RESOURCES, Resource};
 use coracle_api::wire::Fields;
 use coracle_openapi::discovery::{self, Root};
@@ -44,19 +45,21 @@ fn assert_references_resolve(document: &Value) {
     }
 }
 
+fn groups(resources: &[&'static Resource]) -> Vec<APIGroup> {
+    discovery::groups(&discovery::aggregated(resources, Root::Groups)).groups
+}
+
 #[test]
 fn the_first_version_of_a_group_is_preferred() {
-    let group = discovery::group(&all(), "autoscaling").unwrap();
+    let group = groups(&all()).into_iter().find(|group| group.name == "autoscaling").unwrap();
     assert_eq!(group.preferred_version.group_version, "autoscaling/v2");
     assert_eq!(group.versions.len(), 2);
-    assert!(discovery::groups(&all()).groups.contains(&group));
 }
 
 #[test]
 fn what_is_not_served_has_no_document() {
     let core: Vec<_> = all().into_iter().filter(|resource| resource.group.is_empty()).collect();
-    assert_eq!(discovery::group(&core, "apps"), None);
-    assert_eq!(discovery::group(&core, ""), None);
+    assert_eq!(groups(&core), []);
     assert_eq!(discovery::resource_list(&core, "", "v2"), None);
     assert_eq!(v3::document(&core, &|_| None, "apis/apps/v1"), None);
 }
@@ -92,7 +95,7 @@ fn aggregated_discovery_agrees_with_the_plain_lists() {
 #[test]
 fn each_document_in_the_index_stands_alone() {
     let served: Vec<_> = all().into_iter().filter(|resource| resource.group == "policy").collect();
-    let index = parse(&v3::index(&served));
+    let index = parse(&v3::index(&served, Vec::new()));
     let links = texts(&index, "serverRelativeURL");
     assert!(links.contains(&"/openapi/v3/apis/policy/v1"));
     for link in links {
@@ -129,7 +132,7 @@ fn a_field_has_its_merge_rules_and_defaults() {
 
 #[test]
 fn version_2_is_complete_and_described() {
-    let document = parse(&v2::json(&all(), &|_| None));
+    let document = parse(&v2::json(&all(), &|_| None, &Default::default()));
     assert_references_resolve(&document);
     let ids = texts(&document["paths"], "operationId");
     assert_eq!(ids.iter().collect::<HashSet<_>>().len(), ids.len());
@@ -142,7 +145,10 @@ fn version_2_is_complete_and_described() {
 
 #[test]
 fn the_protobuf_form_has_the_paths_and_definitions_of_the_json() {
-    let (document, bytes) = (parse(&v2::json(&all(), &|_| None)), v2::protobuf(&all(), &|_| None));
+    let (document, bytes) = (
+        parse(&v2::json(&all(), &|_| None, &Default::default())),
+        v2::protobuf(&all(), &|_| None, &Default::default()),
+    );
     let at = |bytes, path: &[u32]| path.iter().fold(bytes, |bytes, &number| Fields(bytes).get(number).unwrap().bytes());
     for (key, outer, inner) in [("paths", 8, 2), ("definitions", 9, 1)] {
         let entries = Fields(at(&bytes[..], &[outer])).all(inner);

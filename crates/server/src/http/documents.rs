@@ -1,10 +1,13 @@
 //! What the server says about itself: its version, discovery and OpenAPI.
 
-use std::{collections::HashMap, env::consts, io::Read, iter, mem, sync::Arc};
+use std::{collections::HashMap, env::consts, io::Read, iter, sync::Arc};
 
 use bytes::Bytes;
 use coracle_api::{
-    ApiError, json,
+    ApiError,
+    apidiscovery::APIGroupDiscoveryList,
+    json,
+    meta::APIGroupList,
     table::{KUBERNETES_VERSION, RESOURCES, Resource},
 };
 use coracle_openapi::{CustomSchema, discovery, v2, v3};
@@ -22,6 +25,7 @@ use super::{
     response::{self, Response},
 };
 use crate::{
+    aggregation::Listing,
     catalog::{Edition, Served},
     pipeline::Pipeline,
 };
@@ -36,6 +40,7 @@ pub struct Documents {
 struct Made {
     /// The state of the custom resources that the documents describe.
     edition: Edition,
+    listing: Listing,
     documents: HashMap<Document, Compressed>,
 }
 
@@ -95,12 +100,13 @@ impl Documents {
 
     fn plain_discovery(&self, path: &str, renderer: Renderer) -> Option<Response> {
         let resources = &self.pipeline.catalog.resources();
+        let groups = || discovery::groups(&all_groups(resources, &self.pipeline.listing()));
         Some(match path.split('/').collect::<Vec<_>>()[..] {
-            [""] => index(resources),
+            [""] => index(groups()),
             ["api"] => renderer.message(&discovery::api_versions(&self.pipeline.config.address.to_string())),
             ["api", version] => renderer.message(&discovery::resource_list(resources, "", version)?),
-            ["apis"] => renderer.message(&discovery::groups(resources)),
-            ["apis", group] => renderer.message(&discovery::group(resources, group)?),
+            ["apis"] => renderer.message(&groups()),
+            ["apis", group] => renderer.message(groups().groups.iter().find(|it| it.name == group)?),
             ["apis", group, version] if !group.is_empty() => {
                 renderer.message(&discovery::resource_list(resources, group, version)?)
             }
@@ -110,24 +116,32 @@ impl Documents {
 
     async fn compressed(&self, document: Document) -> Result<Compressed, ApiError> {
         let (mut made, catalog) = (self.made.lock().await, &self.pipeline.catalog);
-        let edition = catalog.definitions.edition();
-        if mem::replace(&mut made.edition, edition) != edition {
+        let (edition, listing) = (catalog.definitions.edition(), self.pipeline.listing());
+        if (made.edition, &made.listing) != (edition, &listing) {
+            (made.edition, made.listing) = (edition, listing.clone());
             made.documents.retain(|document, _| document.is_built_in());
         }
         if let Some(known) = made.documents.get(&document) {
             return Ok(known.clone());
         }
         let (wanted, custom) = (document.clone(), if document.is_built_in() { Vec::new() } else { catalog.custom() });
-        let fresh =
-            spawn_blocking(move || wanted.make(&custom).map(Compressed::new)).await.map_err(ApiError::internal)?;
+        let fresh = spawn_blocking(move || wanted.make(&custom, &listing).map(Compressed::new))
+            .await
+            .map_err(ApiError::internal)?;
         Ok(made.documents.entry(document).insert_entry(fresh.ok_or_else(ApiError::no_such_path)?).get().clone())
     }
 }
 
-fn index(resources: &[&Resource]) -> Response {
+fn all_groups(resources: &[&'static Resource], listing: &Listing) -> APIGroupDiscoveryList {
+    let mut groups = discovery::aggregated(resources, discovery::Root::Groups);
+    listing.merge(&mut groups.items);
+    groups
+}
+
+fn index(APIGroupList { groups }: APIGroupList) -> Response {
     let fixed = ["/api", "/api/v1", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"];
-    let groups = resources.iter().filter(|resource| !resource.group.is_empty());
-    let groups = groups.flat_map(|resource| [resource.group, resource.api_version()].map(|it| format!("/apis/{it}")));
+    let groups = groups.into_iter().flat_map(|it| it.versions.into_iter().map(|it| it.group_version).chain([it.name]));
+    let groups = groups.map(|it| format!("/apis/{it}"));
     let paths: std::collections::BTreeSet<_> = fixed.map(str::to_owned).into_iter().chain(groups).collect();
     response::whole(json::MEDIA_TYPE, format!("{:#}", json!({"paths": paths})))
 }
@@ -139,7 +153,7 @@ fn is_aggregated_discovery(range: MediaRange) -> bool {
 }
 
 impl Document {
-    /// Whether no definition can change it.
+    /// Whether no definition and no other server can change it.
     fn is_built_in(&self) -> bool {
         match self {
             Self::CoreDiscovery => true,
@@ -151,7 +165,7 @@ impl Document {
         }
     }
 
-    fn make(&self, custom: &[Arc<Served>]) -> Option<Vec<u8>> {
+    fn make(&self, custom: &[Arc<Served>], listing: &Listing) -> Option<Vec<u8>> {
         let resources = &Vec::from_iter(RESOURCES.iter().chain(custom.iter().map(|served| served.resource)));
         let definitions = &|resource: &Resource| {
             let version = custom.iter().find(|served| served.resource == resource)?.custom.as_ref()?.version();
@@ -159,10 +173,10 @@ impl Document {
         };
         Some(match self {
             Self::CoreDiscovery => json::to_vec(&discovery::aggregated(resources, discovery::Root::Core)),
-            Self::GroupDiscovery => json::to_vec(&discovery::aggregated(resources, discovery::Root::Groups)),
-            Self::OpenApiV2Json => v2::json(resources, definitions),
-            Self::OpenApiV2Protobuf => v2::protobuf(resources, definitions),
-            Self::OpenApiV3Index => v3::index(resources),
+            Self::GroupDiscovery => json::to_vec(&all_groups(resources, listing)),
+            Self::OpenApiV2Json => v2::json(resources, definitions, &listing.openapi_v2()),
+            Self::OpenApiV2Protobuf => v2::protobuf(resources, definitions, &listing.openapi_v2()),
+            Self::OpenApiV3Index => v3::index(resources, listing.openapi_v3_paths()),
             Self::OpenApiV3(group_version) => v3::document(resources, definitions, group_version)?,
         })
     }

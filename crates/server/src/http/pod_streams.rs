@@ -6,18 +6,21 @@ use coracle_api::{
     request::Target,
 };
 use form_urlencoded::Serializer;
-use http::{Method, request::Parts};
+use http::{Method, StatusCode, header, request::Parts, uri::Scheme};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
 
 use super::{
     Gateway,
     action::unsupported_method,
     query::Query,
     response::{self, PLAIN_TEXT, Response},
-    tunnel::NodeAddress,
+    tunnel,
 };
-use crate::{Caller, pipeline::options::invalid_option};
+use crate::{Caller, catalog::Catalog, pipeline::options::invalid_option, relay, services::Address};
 
-const DEFAULT_NODE_PORT: u16 = 10250;
+const DEFAULT_NODE_PORT: i32 = 10250;
+const MAX_REFUSAL_BYTES: usize = 16 << 10;
 const ADDRESS_PREFERENCE: [&str; 5] = ["InternalIP", "ExternalIP", "Hostname", "InternalDNS", "ExternalDNS"];
 
 enum Stream {
@@ -60,11 +63,22 @@ impl Gateway {
                 return Ok(response::with_status(204, response::whole(PLAIN_TEXT, "")));
             }
             "" => return Err(ApiError::bad_request(format!("pod {name} does not have a host assigned"))),
-            node => catalog.get("", node)?.ok_or_else(|| ApiError::not_found(Node::RESOURCE, node))?,
+            node => node_api(catalog, node)?,
         };
-        let mut response = self.tunnel(request, &address(&node)?, &path_and_query).await?;
+        let mut response = self.ask_node(request, &node, &path_and_query).await?;
         response::add_warnings(&mut response, &warnings);
         Ok(response)
+    }
+
+    async fn ask_node(&self, request: &Parts, node: &Address, path_and_query: &str) -> Result<Response, ApiError> {
+        let mut onward = tunnel::onward(request, path_and_query)?.map(|()| relay::whole(Default::default()));
+        onward.headers_mut().remove(header::CONTENT_LENGTH);
+        let answer = self.to_nodes.send(Scheme::HTTPS, node, onward).await;
+        let answer = answer.map_err(|cause| ApiError::unavailable(format!("error dialing backend {node}: {cause}")))?;
+        if !answer.status().is_success() && answer.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return Err(refusal(answer).await);
+        }
+        Ok(tunnel::back(request, answer))
     }
 }
 
@@ -172,13 +186,21 @@ fn container<'a>(pod: &'a Pod, wanted: &str) -> Result<&'a str, ApiError> {
     }
 }
 
-fn address(node: &Node) -> Result<NodeAddress, ApiError> {
-    let of_type = |wanted: &str| node.status.addresses.iter().find(|address| address.r#type == wanted);
+/// Where a node's API listens.
+pub fn node_api(catalog: &Catalog, name: &str) -> Result<Address, ApiError> {
+    let Node { status, .. } = catalog.get("", name)?.ok_or_else(|| ApiError::not_found(Node::RESOURCE, name))?;
+    let of_type = |wanted: &str| status.addresses.iter().find(|address| address.r#type == wanted);
     let found = ADDRESS_PREFERENCE.into_iter().find_map(of_type);
-    let host = found
-        .ok_or_else(|| ApiError::unavailable(format!("node {} has no address", node.metadata.name)))?
-        .address
-        .clone();
-    let port = u16::try_from(node.status.daemon_endpoints.kubelet_endpoint.port).ok().filter(|port| *port > 0);
-    Ok(NodeAddress { host, port: port.unwrap_or(DEFAULT_NODE_PORT) })
+    let host = found.ok_or_else(|| ApiError::unavailable(format!("node {name} has no address")))?.address.clone();
+    let port = Some(status.daemon_endpoints.kubelet_endpoint.port).filter(|port| *port > 0);
+    Ok(Address { host, port: port.unwrap_or(DEFAULT_NODE_PORT) })
+}
+
+/// A node refuses in plain text, and clients expect a Status.
+async fn refusal(answer: http::Response<Incoming>) -> ApiError {
+    let status = answer.status();
+    let text = Limited::new(answer.into_body(), MAX_REFUSAL_BYTES).collect().await;
+    let text = text.map(|body| body.to_bytes()).unwrap_or_default();
+    let reason = status.canonical_reason().unwrap_or_default().replace(' ', "");
+    ApiError::new(status.as_u16(), &reason, String::from_utf8_lossy(&text).trim())
 }

@@ -1,91 +1,121 @@
-//! Passes a request on to a node, and its answer or its upgraded connection back.
+//! Passes a request on to another server, and its answer or its upgraded connection back.
 
-use std::{error::Error, time::Duration};
+use std::{convert::Infallible, future::pending};
 
 use bytes::Bytes;
 use coracle_api::ApiError;
-use http::{HeaderName, Method, StatusCode, header, request::Parts};
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper::{body::Incoming, client::conn::http1, upgrade::OnUpgrade};
+use futures_util::{StreamExt, stream};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header, request::Parts};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::{
+    body::{Body as _, Frame, Incoming},
+    upgrade::OnUpgrade,
+};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
 use tokio::{
     io::{self, AsyncRead, AsyncWrite, AsyncWriteExt},
-    net::TcpStream,
+    sync::mpsc,
     task::JoinSet,
-    time::timeout,
 };
 
-use super::{Gateway, response::Response};
+use super::response::Response;
+use crate::relay::{self, AnyError, Body};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_REFUSAL_BYTES: usize = 16 << 10;
+/// These concern one connection and not the request.
+const HOP_BY_HOP: [&str; 7] =
+    ["connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"];
+/// How a browser shows a token when it opens a WebSocket.
+const BEARER_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
-type AnyError = Box<dyn Error + Send + Sync>;
-
-/// Where a node's API listens.
-pub struct NodeAddress {
-    pub host: String,
-    pub port: u16,
+/// The client's request at another path, without its body and without anything that says who the client is.
+pub fn onward(original: &Parts, path_and_query: &str) -> Result<Request<()>, ApiError> {
+    let request = Request::builder().method(&original.method).uri(path_and_query).body(());
+    let mut request = request.map_err(ApiError::bad_request)?;
+    let headers = request.headers_mut();
+    headers.extend(
+        original
+            .headers
+            .iter()
+            .filter(|(name, _)| !stays_here(name))
+            .map(|(name, value)| (name.clone(), value.clone())),
+    );
+    drop_hop_by_hop(headers);
+    let protocols = listed(&original.headers, header::SEC_WEBSOCKET_PROTOCOL);
+    let protocols = Vec::from_iter(protocols.filter(|it| !it.starts_with(BEARER_PROTOCOL))).join(", ");
+    if !protocols.is_empty() {
+        headers.insert(header::SEC_WEBSOCKET_PROTOCOL, protocols.try_into().map_err(ApiError::bad_request)?);
+    }
+    if let Some(protocol) = original.headers.get(header::UPGRADE) {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(header::UPGRADE, protocol.clone());
+    }
+    Ok(request)
 }
 
-impl Gateway {
-    pub(super) async fn tunnel(
-        &self,
-        request: &Parts,
-        node: &NodeAddress,
-        path_and_query: &str,
-    ) -> Result<Response, ApiError> {
-        let unreachable =
-            |cause| ApiError::unavailable(format!("error dialing backend {}:{}: {cause}", node.host, node.port));
-        let mut answer = self.send(request, node, path_and_query).await.map_err(unreachable)?;
-        match (answer.status(), request.extensions.get::<OnUpgrade>()) {
-            (StatusCode::SWITCHING_PROTOCOLS, Some(client)) => {
-                tokio::spawn(splice(client.clone(), hyper::upgrade::on(&mut answer)));
-            }
-            (status, _) if status.is_success() => _ = answer.headers_mut().remove(header::TRANSFER_ENCODING),
-            _ => return Err(refusal(answer).await),
-        }
-        Ok(answer.map(BodyExt::boxed_unsync))
+fn stays_here(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "host" | "authorization" | "proxy-authorization" | "expect" | "sec-websocket-protocol")
+        || ["impersonate-", "x-remote-"].iter().any(|prefix| name.as_str().starts_with(prefix))
+}
+
+fn listed(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+}
+
+fn drop_hop_by_hop(headers: &mut HeaderMap) {
+    let named = Vec::from_iter(listed(headers, header::CONNECTION).map(str::to_owned));
+    named.iter().map(String::as_str).chain(HOP_BY_HOP).for_each(|name| _ = headers.remove(name));
+}
+
+/// Runs `send` with a body that follows the client's, piece by piece, until the other server answers.
+pub async fn with_body<F: Future>(from: &mut Incoming, send: impl FnOnce(Body) -> F) -> F::Output {
+    if from.is_end_stream() {
+        return send(relay::whole(Bytes::new())).await;
     }
-
-    async fn send(
-        &self,
-        original: &Parts,
-        node: &NodeAddress,
-        path_and_query: &str,
-    ) -> Result<http::Response<Incoming>, AnyError> {
-        let connect = async {
-            let stream = TcpStream::connect((&*node.host, node.port)).await?;
-            stream.set_nodelay(true)?;
-            Ok::<_, AnyError>(self.node_tls.connect(ServerName::try_from(node.host.clone())?, stream).await?)
-        };
-        let (mut sender, connection) =
-            http1::handshake(TokioIo::new(timeout(CONNECT_TIMEOUT, connect).await??)).await?;
-        tokio::spawn(connection.with_upgrades());
-
-        let method = if original.method == Method::POST { Method::POST } else { Method::GET };
-        let mut request = http::Request::builder().method(method).uri(path_and_query).header(header::HOST, &node.host);
-        for (name, value) in original.headers.iter().filter(|(name, _)| negotiates_stream(name)) {
-            request = request.header(name, value);
-        }
-        Ok(sender.send_request(request.body(Empty::<Bytes>::new())?).await?)
+    let (sender, mut receiver) = mpsc::channel(1);
+    // A body that is cut short must not look complete.
+    let broken = || Some(Err(AnyError::from("the answer came before the end of the request")));
+    let pieces = stream::poll_fn(move |context| receiver.poll_recv(context).map(|piece| piece.unwrap_or_else(broken)));
+    tokio::select! {
+        answer = send(StreamBody::new(pieces.fuse()).boxed_unsync()) => answer,
+        never = feed(from, sender) => match never {},
     }
 }
 
-/// Only these go on to the node, so the client's credentials never do.
-fn negotiates_stream(name: &HeaderName) -> bool {
-    matches!(name.as_str(), "connection" | "upgrade" | "x-stream-protocol-version")
-        || name.as_str().starts_with("sec-websocket-")
+/// `None` is sent for the end.
+async fn feed(from: &mut Incoming, to: mpsc::Sender<Option<Result<Frame<Bytes>, AnyError>>>) -> Infallible {
+    loop {
+        let piece = from.frame().await.map(|piece| piece.map_err(AnyError::from));
+        let is_last = !matches!(piece, Some(Ok(_)));
+        if to.send(piece).await.is_err() || is_last {
+            return pending().await;
+        }
+    }
+}
+
+/// The other server's answer as the client gets it. After an upgrade, the two connections are joined.
+pub fn back(original: &Parts, mut answer: http::Response<Incoming>) -> Response {
+    match (answer.status(), original.extensions.get::<OnUpgrade>()) {
+        (StatusCode::SWITCHING_PROTOCOLS, Some(client)) => {
+            tokio::spawn(splice(client.clone(), hyper::upgrade::on(&mut answer)));
+        }
+        _ => drop_hop_by_hop(answer.headers_mut()),
+    }
+    *answer.version_mut() = original.version;
+    answer.map(BodyExt::boxed_unsync)
 }
 
 /// Each direction has a task of its own, or a client that floods its input would starve its output.
-async fn splice(client: OnUpgrade, node: OnUpgrade) -> Result<(), AnyError> {
+async fn splice(client: OnUpgrade, server: OnUpgrade) -> Result<(), AnyError> {
     let (from_client, to_client) = io::split(TokioIo::new(client.await?));
-    let (from_node, to_node) = io::split(TokioIo::new(node.await?));
+    let (from_server, to_server) = io::split(TokioIo::new(server.await?));
     let mut directions = JoinSet::new();
-    directions.spawn(pour(from_client, to_node));
-    directions.spawn(pour(from_node, to_client));
+    directions.spawn(pour(from_client, to_server));
+    directions.spawn(pour(from_server, to_client));
     directions.join_all().await;
     Ok(())
 }
@@ -96,14 +126,28 @@ async fn pour(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin)
     _ = to.shutdown().await;
 }
 
-/// A node refuses in plain text, and clients expect a Status.
-async fn refusal(answer: http::Response<Incoming>) -> ApiError {
-    let status = answer.status();
-    let text = Limited::new(answer.into_body(), MAX_REFUSAL_BYTES)
-        .collect()
-        .await
-        .map(|body| body.to_bytes())
-        .unwrap_or_default();
-    let reason = status.canonical_reason().unwrap_or_default().replace(' ', "");
-    ApiError::new(status.as_u16(), &reason, String::from_utf8_lossy(&text).trim())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_and_claims_of_identity_are_not_passed_on() {
+        let sent = [
+            ("authorization", "Bearer secret"),
+            ("impersonate-user", "root"),
+            ("x-remote-group", "system:masters"),
+            ("sec-websocket-protocol", "base64url.bearer.authorization.k8s.io.c2VjcmV0, v5.channel.k8s.io"),
+            ("connection", "upgrade, x-private"),
+            ("x-private", "1"),
+            ("upgrade", "websocket"),
+            ("accept", "*/*"),
+        ];
+        let request = sent.into_iter().fold(Request::get("/"), |request, (name, value)| request.header(name, value));
+        let passed = onward(&request.body(()).unwrap().into_parts().0, "/other").unwrap();
+        let mut passed =
+            Vec::from_iter(passed.headers().iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())));
+        passed.sort_unstable();
+        let protocol = ("sec-websocket-protocol", "v5.channel.k8s.io");
+        assert_eq!(passed, [("accept", "*/*"), ("connection", "Upgrade"), protocol, ("upgrade", "websocket")]);
+    }
 }

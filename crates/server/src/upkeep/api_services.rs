@@ -1,8 +1,13 @@
-//! An APIService for each group and version that the server itself serves.
+//! An APIService for each group and version that the server itself serves, and what other API servers need.
 
-use coracle_api::apiregistration::{APIService, APIServiceSpec};
+use coracle_api::{
+    apiregistration::{APIService, APIServiceSpec},
+    core::ConfigMap,
+};
+use coracle_pki::Keys;
 
 use super::fixtures::{Fixtures, metadata};
+use crate::aggregation::authentication_settings;
 
 /// Upstream's priorities of each group and version. Extensions place their own groups by these numbers.
 const PRIORITIES: [(&str, &str, i32, i32); 21] = [
@@ -46,6 +51,12 @@ pub fn local() -> Fixtures {
         ..APIService::default()
     };
     Fixtures::new("api-services", PRIORITIES.map(service))
+}
+
+pub fn authentication(keys: &Keys) -> Fixtures {
+    let metadata = metadata("kube-system", "extension-apiserver-authentication", &[]);
+    let wanted = ConfigMap { metadata, data: authentication_settings(keys), ..ConfigMap::default() };
+    Fixtures::mended("extension-authentication", wanted, |stored, wanted| stored.data.clone_from(&wanted.data))
 }
 
 #[cfg(test)]
