@@ -83,12 +83,12 @@ impl Estimate {
         }
         match &compiled.condition {
             Ok(program) => self.add("estimated rule cost", program.max_cost().saturating_mul(times), &at_rule),
-            Err(cause) => return at_rule.invalid(&rule.source.rule, format_args!("compilation failed: {cause}")),
+            Err(cause) => return at_rule.invalid(&rule.source.rule, cause),
         }
         let at = at.field("messageExpression");
         match &compiled.message {
             Some(Ok(program)) => self.add("estimated messageExpression cost", program.max_cost(), &at),
-            Some(Err(cause)) => at.invalid(Omitted, format_args!("messageExpression compilation failed: {cause}")),
+            Some(Err(cause)) => at.invalid(Omitted, format_args!("messageExpression {cause}")),
             None => {}
         }
     }
