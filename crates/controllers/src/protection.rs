@@ -1,13 +1,14 @@
 //! Holds the deletion of claims, volumes and attribute classes for as long as they are in use.
 
 use coracle_api::core::{PersistentVolume, PersistentVolumeClaim, Pod};
+use coracle_api::request::Target;
 use coracle_api::storage::VolumeAttributesClass;
 use coracle_api::table::Resource;
 use coracle_api::{ApiError, Kind, Object};
 use coracle_client::{Cache, Client, Index, Key, Selection, WorkQueue};
 
 use crate::executor::{Controller, Executor};
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Operation, Plan};
 
 /// A kind of object that a finalizer protects.
 trait Protected: Send + Sync + 'static {
@@ -29,19 +30,22 @@ impl<P: Protected> Controller for Protector<P> {
         let Some(entry) = self.objects.get(key) else { return Ok(Plan::default()) };
         let object = &entry.object;
         let is_needed = object.meta().deletion_timestamp().is_none() || self.protected.is_in_use(object).await?;
-        Ok(plan(P::RESOURCE, object, P::FINALIZER, is_needed))
+        plan(P::RESOURCE, object, P::FINALIZER, is_needed)
     }
 }
 
-fn plan(resource: &'static Resource, object: &Object, finalizer: &str, is_needed: bool) -> Plan {
+/// It updates the whole object, since the roles of these controllers do not let them patch.
+fn plan(resource: &'static Resource, object: &Object, finalizer: &str, is_needed: bool) -> Result<Plan, ApiError> {
     let is_protected = object.meta().finalizers().any(|it| it == finalizer);
-    Plan::default().then(match (is_protected, is_needed) {
-        (true, false) => Some(Action::remove_finalizer(resource, object, finalizer)),
-        (false, true) if object.meta().deletion_timestamp().is_none() => {
-            Some(Action::add_finalizer(resource, object, finalizer))
-        }
-        _ => None,
-    })
+    if is_protected == is_needed || (is_needed && object.meta().deletion_timestamp().is_some()) {
+        return Ok(Plan::default());
+    }
+    let mut changed = object.decode_as(resource.message)?;
+    let finalizers = &mut changed.metadata_mut().finalizers;
+    finalizers.retain(|it| it != finalizer);
+    finalizers.extend(is_needed.then(|| finalizer.into()));
+    let target = Target::new(resource, object.namespace(), object.name());
+    Ok(Plan::default().then([Action::new(target, Operation::Update(changed))]))
 }
 
 async fn protect<P: Protected>(executor: Executor, protected: P, queue: WorkQueue<Key>) {
@@ -162,22 +166,27 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::{NOW, object, outline};
+    use crate::testing::{NOW, object};
 
     #[test]
     fn the_finalizer_is_added_while_that_is_allowed_and_removed_when_not_needed() {
         let deleted = Some(NOW.to_string());
         let cases = [
-            (&["other"][..], None, true, "finalizers persistentvolumes/a [other, guard]"),
+            (&["other"][..], None, true, "other guard"),
             (&["guard"], None, true, ""),
             (&["guard"], deleted.clone(), true, ""),
-            (&["guard", "other"], deleted.clone(), false, "finalizers persistentvolumes/a [other]"),
+            (&["guard", "other"], deleted.clone(), false, "other"),
             (&["other"], deleted, true, ""),
         ];
         for (finalizers, deleted, is_needed, expected) in cases {
             let metadata = json!({"name": "a", "finalizers": finalizers, "deletionTimestamp": deleted});
             let volume = object::<PersistentVolume>(json!({"metadata": metadata}));
-            assert_eq!(outline(&plan(PersistentVolume::RESOURCE, &volume, "guard", is_needed)), expected);
+            let planned = plan(PersistentVolume::RESOURCE, &volume, "guard", is_needed).unwrap();
+            let written = planned.stages.iter().flatten().find_map(|action| match &action.operation {
+                Operation::Update(changed) => Some(changed.metadata().finalizers.join(" ")),
+                _ => None,
+            });
+            assert_eq!(written.unwrap_or_default(), expected);
         }
     }
 

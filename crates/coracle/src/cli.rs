@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use coracle_images::Reference;
+use coracle_server::AccessFiles;
 use tracing::Level;
 
 /// Kubernetes 1.34 in one program.
@@ -53,6 +54,19 @@ pub struct Up {
     /// The least severe messages to log: error, warn, info or debug
     #[arg(long, env = "CORACLE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     pub log_level: Level,
+    /// An AuthenticationConfiguration: OIDC providers, and where anonymous requests are admitted
+    #[arg(long, env = "CORACLE_AUTHENTICATION_CONFIG", value_name = "FILE")]
+    pub authentication_config: Option<PathBuf>,
+    /// A kubeconfig of a server that is asked about tokens which nothing else accepts
+    #[arg(long, env = "CORACLE_AUTHENTICATION_TOKEN_WEBHOOK_CONFIG_FILE", value_name = "FILE")]
+    pub authentication_token_webhook_config_file: Option<PathBuf>,
+    /// An AuthorizationConfiguration: the order of Node, RBAC and webhooks
+    #[arg(long, env = "CORACLE_AUTHORIZATION_CONFIG", value_name = "FILE")]
+    pub authorization_config: Option<PathBuf>,
+    /// A kubeconfig of a server that is asked about requests which Node and RBAC do not allow
+    #[arg(long, env = "CORACLE_AUTHORIZATION_WEBHOOK_CONFIG_FILE", value_name = "FILE")]
+    #[arg(conflicts_with = "authorization_config")]
+    pub authorization_webhook_config_file: Option<PathBuf>,
     /// A YAML file of these flags, such as `port: 7443`. Flags and variables take precedence
     #[arg(long, env = "CORACLE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -66,6 +80,15 @@ pub enum Part {
 }
 
 impl Up {
+    pub fn access_files(&self) -> AccessFiles {
+        AccessFiles {
+            authentication: self.authentication_config.clone(),
+            token_webhook: self.authentication_token_webhook_config_file.clone(),
+            authorization: self.authorization_config.clone(),
+            authorization_webhook: self.authorization_webhook_config_file.clone(),
+        }
+    }
+
     pub fn runs(&self, part: Part) -> bool {
         !self.without.contains(&part)
     }

@@ -3,7 +3,6 @@
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
-use coracle_client::Informers;
 use coracle_node::Config;
 use coracle_pki::{
     Identity,
@@ -32,10 +31,11 @@ pub fn config(data_dir: &DataDir) -> Config {
     }
 }
 
-pub async fn run(config: Config, server: &Server, informers: &Informers, stop: CancellationToken) -> Result<()> {
+pub async fn run(config: Config, server: &Server, stop: CancellationToken) -> Result<()> {
     let (authority, user) = (&server.keys().authority, format!("system:node:{}", config.name));
     let serving = authority.issue_server(&user, &[&config.name], &[config.address])?;
-    let tls = tls::server_config(&serving, authority.certificate_pem(), ClientCertificate::Required)?;
+    let tls = tls::server_config(&serving, authority.certificate_pem(), ClientCertificate::Optional)?;
     let client = server.client(Identity::new(&user, &["system:nodes"]), "kubelet");
-    Ok(coracle_node::run(config, &tls, client, informers, stop).await?)
+    let network_client = server.client(Identity::new("system:coracle:network", &[]), "coracle");
+    Ok(coracle_node::run(config, &tls, client, network_client, stop).await?)
 }

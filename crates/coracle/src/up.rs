@@ -55,6 +55,8 @@ pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
         cluster_domain: machine.cluster_domain.clone(),
         runs_controllers: options.runs(Part::Controllers),
         runs_scheduler: options.runs(Part::Scheduler),
+        runs_node: options.runs(Part::Node),
+        access: options.access_files(),
     };
     let server = Arc::new(Server::open(config).await?);
     let (authority, url) = (&server.keys().authority, format!("https://127.0.0.1:{port}"));
@@ -98,33 +100,31 @@ fn start_parts(
     stop: &CancellationToken,
 ) -> JoinSet<Result<()>> {
     let mut parts = JoinSet::new();
-    let informers = Informers::new(server.client(Identity::new("system:coracle", &["system:masters"]), "coracle"));
-    let shared = || (server.clone(), informers.clone(), stop.clone());
+    let shared = || (server.clone(), stop.clone());
 
-    let (api, _, api_stop) = shared();
+    let (api, api_stop) = shared();
     parts.spawn(async move { Ok(api.serve(listener, api_stop).await?) });
     if options.runs(Part::Controllers) {
-        let (server, informers, stop) = shared();
+        let (server, stop) = shared();
         parts.spawn(async move {
-            let client_for = |name: &str| {
-                let identity = Identity::new(&format!("system:serviceaccount:kube-system:{name}"), &[]);
-                server.client(identity, "kube-controller-manager")
-            };
-            coracle_controllers::run(&client_for, &informers, server.keys().authority.clone(), stop).await;
+            let client = |identity| server.client(identity, "kube-controller-manager");
+            let client_for = |name: &str| client(Identity::service_account("kube-system", name));
+            let informers = Informers::new(client(Identity::new("system:kube-controller-manager", &[])));
+            coracle_controllers::run(&client_for, &informers, server.keys(), stop).await;
             Ok(())
         });
     }
     if options.runs(Part::Scheduler) {
-        let (server, informers, stop) = shared();
+        let (server, stop) = shared();
         let client = server.client(Identity::new("system:kube-scheduler", &[]), "kube-scheduler");
         parts.spawn(async move {
-            coracle_scheduler::run(client, &informers, stop).await;
+            coracle_scheduler::run(client.clone(), &Informers::new(client), stop).await;
             Ok(())
         });
     }
     if options.runs(Part::Node) {
-        let (server, informers, stop) = shared();
-        parts.spawn(async move { node::run(machine, &server, &informers, stop).await });
+        let (server, stop) = shared();
+        parts.spawn(async move { node::run(machine, &server, stop).await });
     }
     parts
 }

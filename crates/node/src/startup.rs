@@ -38,12 +38,13 @@ pub fn preflight(config: &Config) -> Result<(), Error> {
 
 /// Runs a node until `shutdown`, and then returns at once. Its pods keep running, and the next node adopts them.
 ///
-/// `tls` is for the node's API, and must verify the certificates of clients.
+/// `tls` is for the node's API, and must verify the certificates that clients show. `client` acts as the node, and
+/// `network_client` as its service proxy and DNS.
 pub async fn run(
     config: Config,
     tls: &rustls::ServerConfig,
     client: Client,
-    informers: &Informers,
+    network_client: Client,
     shutdown: CancellationToken,
 ) -> Result<(), Error> {
     let _lock = lock_machine()?;
@@ -52,6 +53,8 @@ pub async fn run(
         .map_err(Error::io("listen for the node API"))?;
     let volumes = Volumes::at(Path::new(KUBELET_FOLDER));
     volumes.mount()?;
+    let (informers, network_informers) = (Informers::new(client.clone()), Informers::new(network_client.clone()));
+    let gate = api::Gate { client: client.clone(), node_name: config.name.clone() };
     let node = Arc::new(Context {
         recorder: Recorder::new(client.clone(), "kubelet", &config.name),
         runtime: Arc::new(Embedded::open(&runtime_folder(&config.data_dir)).await?),
@@ -59,7 +62,7 @@ pub async fn run(
         network: Network::start(config.network())?,
         services: informers.cache(Selection::all(), ServiceLink::of),
         allocatable: host::allocatable(&host::capacity(&config.data_dir)),
-        informers: informers.clone(),
+        informers,
         volumes,
         client,
         config,
@@ -69,8 +72,8 @@ pub async fn run(
         () = shutdown.cancelled() => Ok(()),
         () = registration::keep_registered(&node) => Ok(()),
         () = Dispatcher::new(node.clone(), pods.clone()).run() => Ok(()),
-        _ = api::serve(listener, tls, Arc::new(pods), node.runtime.clone()) => Ok(()),
-        ended = node.network.serve(node.client.clone(), informers, shutdown.clone()) => Ok(ended?),
+        _ = api::serve(listener, tls, gate, Arc::new(pods), node.runtime.clone()) => Ok(()),
+        ended = node.network.serve(network_client, &network_informers, shutdown.clone()) => Ok(ended?),
     }
 }
 

@@ -8,7 +8,7 @@ use ring::digest::{SHA256, digest};
 
 /// The key of a user's extras that tells which certificate or token was shown.
 pub const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
-pub const CERTIFICATE_PREFIX: &str = "X509SHA256=";
+const CERTIFICATE_PREFIX: &str = "X509SHA256=";
 
 /// Its members may do anything, whatever the authorizers say.
 pub const MASTERS: &str = "system:masters";

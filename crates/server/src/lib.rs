@@ -1,13 +1,15 @@
 //! The API server.
 //!
 //! A request comes from `http` or, inside the process, from `local`. Either way it goes through the one `pipeline`,
-//! which asks the `catalog` for the kind's strategy, has `admission` look at writes and `allocation` fill in
+//! which has `access` authorize it, asks the `catalog` for the kind's strategy, has `admission` look at writes and `allocation` fill in
 //! what the server assigns, and alone writes to the store. `operations` are the requests that store no object of their
 //! own, and `upkeep` looks after the objects that the server makes by itself.
 
 mod access;
 mod admission;
+mod aggregation;
 mod allocation;
+mod authentication;
 mod caller;
 mod catalog;
 mod compiled;
@@ -16,6 +18,7 @@ mod local;
 mod operations;
 mod outbound;
 mod pipeline;
+mod relay;
 mod remote;
 mod server;
 mod services;
@@ -24,5 +27,6 @@ mod tests;
 mod tokens;
 mod upkeep;
 
+pub use access::files::AccessFiles;
 use caller::Caller;
 pub use server::{Config, Error, Server};

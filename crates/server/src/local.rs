@@ -31,6 +31,10 @@ impl Transport for Local {
             options.field_manager.clone_from(&self.manager);
         }
         Box::pin(async move {
+            let resource = &request.target.resource;
+            if let Some(backend) = self.pipeline.backend(&resource.group, &resource.version) {
+                return Box::pin(backend.call(&self.pipeline, &self.caller.user, request)).await;
+            }
             Ok(match self.pipeline.handle(&self.caller, request).await.outcome? {
                 Outcome::Object(object) | Outcome::Removed(object) => Reply::Object(object),
                 Outcome::Created(object) => Reply::Created(object),
@@ -43,6 +47,7 @@ impl Transport for Local {
 
     fn discover(&self) -> BoxFuture<'_, Result<Discovery, ApiError>> {
         let mut discovery = Discovery::built_in();
+        self.pipeline.listing().add_to(&mut discovery);
         for defined in self.pipeline.catalog.definitions.all() {
             // The storage version comes first, since following it needs no conversion webhook.
             let stored =

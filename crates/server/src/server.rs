@@ -17,7 +17,18 @@ use ipnet::IpNet;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Caller, http::Gateway, local::Local, pipeline::Pipeline, upkeep::Upkeep};
+use crate::{
+    Caller,
+    access::{
+        Policy,
+        files::{AccessFiles, FileError},
+    },
+    http::Gateway,
+    local::Local,
+    pipeline::Pipeline,
+    relay::Relay,
+    upkeep::Upkeep,
+};
 
 /// Within the data folder.
 const STORE: &str = "store";
@@ -34,6 +45,9 @@ pub struct Config {
     /// Whether these parts run in this process, which is what their ComponentStatus says.
     pub runs_controllers: bool,
     pub runs_scheduler: bool,
+    /// Roles that upstream does not have are made only if some part runs.
+    pub runs_node: bool,
+    pub access: AccessFiles,
 }
 
 impl Config {
@@ -49,6 +63,8 @@ pub enum Error {
     Store(#[from] OpenError),
     #[error(transparent)]
     Keys(#[from] coracle_pki::Error),
+    #[error(transparent)]
+    Access(#[from] FileError),
     #[error("cannot make the cluster's own objects: {0}")]
     Bootstrap(#[from] ApiError),
 }
@@ -61,10 +77,11 @@ pub struct Server {
 impl Server {
     /// Opens the store and the keys, making them on a first start. Clients inside the process can then be served.
     pub async fn open(config: Config) -> Result<Self, Error> {
+        let policy = Policy::load(&config.access)?;
         // The store comes first, because its lock also keeps a second process from making other keys.
         let store = Store::open(&config.data_dir.join(STORE), &config.data_dir.join(SECRETS_KEY))?;
         let keys = Keys::open(&config.data_dir.join("keys"))?;
-        let pipeline = Arc::new(Pipeline::new(config, store, keys, Caller::authenticated(own_identity()))?);
+        let pipeline = Arc::new(Pipeline::new(config, store, keys, policy, Caller::authenticated(own_identity()))?);
         Ok(Self { upkeep: Arc::new(Upkeep::bootstrap(pipeline.clone()).await?), pipeline })
     }
 
@@ -96,8 +113,9 @@ impl Server {
         let serving = tls::server_config(&serving, authority.certificate_pem(), ClientCertificate::Optional)?;
         let to_nodes =
             tls::client_config(authority.certificate_pem(), Some(&authority.issue_client(&own_identity())?))?;
+        let [to_nodes, to_workloads] = [to_nodes, tls::unverified_client_config(None)?].map(|it| Relay::new(it, None));
         let gateway =
-            Gateway::new(self.pipeline.clone(), self.upkeep.clone(), Arc::new(to_nodes).into(), shutdown.clone());
+            Gateway::new(self.pipeline.clone(), self.upkeep.clone(), to_nodes, to_workloads, shutdown.clone());
         // Connections already queue at the listener, so a client that finds the endpoint is answered.
         self.upkeep.publish().await;
         let work =

@@ -16,14 +16,14 @@ use coracle_store::{Filter, Start, Watch};
 use futures_util::future::join_all;
 use tempfile::TempDir;
 
-use crate::{Config, Server};
+use crate::{AccessFiles, Config, Server};
 
 /// A data folder whose range has room for 29 Services beside `kubernetes`.
-pub struct Scratch(TempDir);
+pub struct Scratch(TempDir, pub AccessFiles);
 
 impl Scratch {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap(), AccessFiles::default())
     }
 
     pub async fn open(&self) -> Server {
@@ -35,12 +35,14 @@ impl Scratch {
             cluster_domain: "cluster.local".into(),
             runs_controllers: false,
             runs_scheduler: false,
+            runs_node: false,
+            access: self.1.clone(),
         };
         Server::open(config).await.unwrap()
     }
 
     pub fn client(server: &Server) -> Client {
-        server.client(Identity::new("test", &[]), "test")
+        server.client(Identity::new("test", &["system:masters"]), "test")
     }
 }
 

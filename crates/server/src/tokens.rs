@@ -4,11 +4,12 @@ use coracle_api::{
     Kind, Object, Time,
     core::{Node, Pod, Secret, ServiceAccount},
 };
-use coracle_pki::{Identity, TokenError};
+use coracle_pki::{Identity, SecretClaims};
 use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use crate::{Caller, caller::CREDENTIAL_ID, catalog::Catalog, pipeline::Pipeline};
+use crate::{Caller, caller::CREDENTIAL_ID, catalog::Catalog};
 
 /// Also the audience that stands for this server.
 pub const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
@@ -18,6 +19,16 @@ pub const MOUNTED_SECONDS: i64 = 3607;
 const EXTENDED_SECONDS: i64 = 365 * 24 * 3600;
 /// Allows for clocks that differ, and gives a pod that is being deleted time to finish.
 const LEEWAY_SECONDS: i64 = 60;
+/// Marks a token Secret that has not been used for so long that it no longer counts.
+const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
+
+/// What a token that this cluster has signed says.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Signed {
+    Requested(Box<Claims>),
+    InSecret(SecretClaims),
+}
 
 #[derive(Deserialize, Serialize)]
 pub struct Claims {
@@ -57,8 +68,6 @@ pub struct Tie {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Rejection {
-    #[error(transparent)]
-    Unreadable(#[from] TokenError),
     #[error("token audiences {0:?} is invalid for the target audiences {1:?}")]
     Audience(Vec<String>, Vec<String>),
     #[error("service account token has expired")]
@@ -67,6 +76,8 @@ pub enum Rejection {
     Early,
     #[error("service account token has been invalidated: its {0} {1:?} has been deleted")]
     Orphaned(&'static str, String),
+    #[error("service account token has been invalidated: its Secret {0:?} does not hold it")]
+    Withdrawn(String),
 }
 
 impl Claims {
@@ -82,7 +93,7 @@ impl Claims {
             iss: ISSUER.into(),
             jti: Uuid::new_v4().to_string(),
             nbf: now,
-            sub: format!("system:serviceaccount:{}:{}", ties.namespace, ties.serviceaccount.name),
+            sub: Identity::service_account(&ties.namespace, &ties.serviceaccount.name).user,
             ties,
         }
     }
@@ -104,22 +115,25 @@ impl Claims {
         }
     }
 
-    fn into_holder(self) -> Caller {
-        let Ties { namespace, node, pod, serviceaccount, .. } = self.ties;
-        let groups = ["system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
-        let mut holder = Caller::authenticated(Identity::new(&self.sub, &groups));
-        holder.user.uid = serviceaccount.uid;
+    fn holder(&self) -> Caller {
+        let Ties { namespace, node, pod, serviceaccount, .. } = &self.ties;
+        let mut holder = account_holder(namespace, &serviceaccount.name, &serviceaccount.uid);
         holder.note(CREDENTIAL_ID, format!("JTI={}", self.jti));
-        for (kind, Tie { name, uid }) in
-            [("pod", pod), ("node", node)].into_iter().filter_map(|(k, tie)| Some((k, tie?)))
-        {
-            holder.note(&format!("authentication.kubernetes.io/{kind}-name"), name);
+        for (kind, tie) in [("pod", pod), ("node", node)] {
+            let Some(Tie { name, uid }) = tie else { continue };
+            holder.note(&format!("authentication.kubernetes.io/{kind}-name"), name.clone());
             if !uid.is_empty() {
-                holder.note(&format!("authentication.kubernetes.io/{kind}-uid"), uid);
+                holder.note(&format!("authentication.kubernetes.io/{kind}-uid"), uid.clone());
             }
         }
         holder
     }
+}
+
+fn account_holder(namespace: &str, name: &str, uid: &str) -> Caller {
+    let mut holder = Caller::authenticated(Identity::service_account(namespace, name));
+    holder.user.uid = uid.into();
+    holder
 }
 
 impl Tie {
@@ -139,20 +153,42 @@ impl Tie {
     }
 }
 
-/// Whose token this is, and which of `audiences` it is meant for.
-pub fn authenticate(
-    pipeline: &Pipeline,
-    token: &str,
-    audiences: &[String],
-    now: Time,
-) -> Result<(Caller, Vec<String>), Rejection> {
-    let claims: Claims = pipeline.keys.tokens.verify(token)?;
-    let shared = Vec::from_iter(claims.aud.iter().filter(|audience| audiences.contains(audience)).cloned());
-    if shared.is_empty() {
-        return Err(Rejection::Audience(claims.aud, audiences.into()));
+impl Signed {
+    pub fn holder(&self) -> Caller {
+        match self {
+            Self::Requested(claims) => claims.holder(),
+            Self::InSecret(claims) => account_holder(&claims.namespace, &claims.account, &claims.account_uid),
+        }
     }
-    claims.check(&pipeline.catalog, now)?;
-    Ok((claims.into_holder(), shared))
+
+    /// Whether the token still holds, and which of `wanted` audiences it is meant for.
+    pub fn check(
+        &self,
+        catalog: &Catalog,
+        token: &str,
+        wanted: &[String],
+        now: Time,
+    ) -> Result<Vec<String>, Rejection> {
+        let meant = match self {
+            Self::Requested(claims) => claims.check(catalog, now).map(|()| claims.aud.clone())?,
+            Self::InSecret(claims) => check_secret(claims, catalog, token).map(|()| vec![ISSUER.into()])?,
+        };
+        let shared = Vec::from_iter(meant.iter().filter(|audience| wanted.contains(audience)).cloned());
+        if shared.is_empty() { Err(Rejection::Audience(meant, wanted.into())) } else { Ok(shared) }
+    }
+}
+
+fn check_secret(claims: &SecretClaims, catalog: &Catalog, token: &str) -> Result<(), Rejection> {
+    let is_live = |object: &Object| object.meta().deletion_timestamp().is_none();
+    let account = catalog.stored::<ServiceAccount>(&claims.namespace, &claims.account).filter(is_live);
+    if account.is_none_or(|account| account.meta().uid() != claims.account_uid) {
+        return Err(Rejection::Orphaned(ServiceAccount::RESOURCE.kind, claims.account.clone()));
+    }
+    let secret = catalog.stored::<Secret>(&claims.namespace, &claims.secret).filter(is_live);
+    let secret = secret.filter(|secret| secret.meta().label(INVALID_SINCE).is_none_or(str::is_empty));
+    let held = secret.and_then(|secret| secret.decode::<Secret>().ok()?.data.remove("token"));
+    let is_held = held.is_some_and(|held| held.ct_eq(token.as_bytes()).into());
+    if is_held { Ok(()) } else { Err(Rejection::Withdrawn(claims.secret.clone())) }
 }
 
 #[cfg(test)]
@@ -172,8 +208,8 @@ mod tests {
         let ties = Ties { namespace: "default".into(), serviceaccount: Tie::to(&account), ..Ties::default() };
         let (now, audiences) = (Time::now(), [ISSUER.to_owned()]);
         let token = server.keys().tokens.sign(&Claims::new(ties, &audiences, now, 6000)).unwrap();
-        let holds =
-            |at: Time, after| authenticate(&server.pipeline, &token, &audiences, at.plus_seconds(after)).is_ok();
+        let (signed, catalog) = (server.keys().tokens.verify::<Signed>(&token).unwrap(), &server.pipeline.catalog);
+        let holds = |at: Time, after| signed.check(catalog, &token, &audiences, at.plus_seconds(after)).is_ok();
         assert_eq!([-61, -60, 6060, 6061].map(|after| holds(now, after)), [false, true, true, false]);
 
         let deleted = accounts.delete("web", DeleteOptions::default()).await.unwrap().unwrap();

@@ -1,5 +1,6 @@
 //! The node's HTTPS API, with the kubelet's paths: health, pods, logs, exec, attach and port-forward.
 
+mod access;
 mod logs;
 mod query;
 mod reply;
@@ -26,12 +27,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
+pub use self::access::Gate;
 use self::query::Query;
 use self::reply::{Failure, Reply};
 use self::target::Target;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How many connections may be open whose client has not yet shown a certificate.
+/// How many connections may be open whose handshake has not ended.
 const MAX_HANDSHAKES: usize = 256;
 /// The pause after a failed `accept`, which usually means that descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -42,12 +44,18 @@ pub trait Pods: Send + Sync {
     fn list(&self) -> Vec<Pod>;
 }
 
-/// Serves clients whose certificate `tls` accepts, until it is dropped.
-pub async fn serve(listener: TcpListener, tls: &ServerConfig, pods: Arc<dyn Pods>, runtime: Arc<dyn Runtime>) {
+/// Serves the calls that `gate` admits, until it is dropped.
+pub async fn serve(
+    listener: TcpListener,
+    tls: &ServerConfig,
+    gate: Gate,
+    pods: Arc<dyn Pods>,
+    runtime: Arc<dyn Runtime>,
+) {
     let mut tls = tls.clone();
     // HTTP/2 cannot upgrade.
     tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-    let api = Arc::new(Api { tls: Arc::new(tls).into(), pods, runtime, log_changes: logs::Changes::default() });
+    let api = Arc::new(Api { tls: Arc::new(tls).into(), gate, pods, runtime, log_changes: logs::Changes::default() });
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     let mut connections = JoinSet::new();
     loop {
@@ -69,6 +77,7 @@ pub async fn serve(listener: TcpListener, tls: &ServerConfig, pods: Arc<dyn Pods
 
 struct Api {
     tls: TlsAcceptor,
+    gate: Gate,
     pods: Arc<dyn Pods>,
     runtime: Arc<dyn Runtime>,
     log_changes: logs::Changes,
@@ -80,24 +89,25 @@ impl Api {
         // A session may be silent for days, so only the kernel can tell that its peer has died.
         rustix::net::sockopt::set_socket_keepalive(&socket, true)?;
         let socket = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket)).await??;
-        if socket.get_ref().1.peer_certificates().is_none() {
-            return Err(io::Error::other("the client has no certificate"));
-        }
+        let certificate = socket.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
         drop(turn);
         let service = service_fn(|request: http::Request<_>| async {
-            Ok::<_, Infallible>(self.answer(request.into_parts().0).await.unwrap_or_else(Reply::from))
+            Ok::<_, Infallible>(
+                self.answer(certificate.as_deref(), request.into_parts().0).await.unwrap_or_else(Reply::from),
+            )
         });
         let mut http = hyper::server::conn::http1::Builder::new();
         let connection = http.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service);
         connection.with_upgrades().await.map_err(io::Error::other)
     }
 
-    async fn answer(&self, mut request: Parts) -> Result<Reply, Failure> {
+    async fn answer(&self, certificate: Option<&[u8]>, mut request: Parts) -> Result<Reply, Failure> {
         let uri = request.uri.clone();
         let query = Query::parse(uri.query().unwrap_or_default());
         let decode = |segment| percent_decode_str(segment).decode_utf8_lossy();
         let segments: Vec<_> = uri.path().trim_matches('/').split('/').map(decode).collect();
         let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
+        self.gate.admit(certificate, &request, segments[0]).await?;
         let find = |namespace, name, uid: &[&str]| Target::find(&*self.pods, &self.runtime, namespace, name, uid);
 
         let may_post = matches!(segments[..], ["exec" | "attach" | "portForward", ..]);

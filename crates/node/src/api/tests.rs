@@ -3,12 +3,18 @@
 use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
 
+use coracle_api::authentication::TokenReview;
+use coracle_api::authorization::SubjectAccessReview;
+use coracle_api::request::{self, Action, Body, Request};
+use coracle_api::{ApiError, Object};
+use coracle_client::{Client, Discovery, Transport};
 use coracle_pki::tls::{ClientCertificate, client_config, server_config};
 use coracle_pki::{Authority, Credential, Identity};
 use coracle_runtime::{
     Connection, ContainerConfig, ContainerId, ExecConfig, Result, SandboxConfig, SandboxId, SandboxStatus, Session,
     Streams,
 };
+use futures_util::future::BoxFuture;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::watch;
@@ -49,7 +55,30 @@ impl Runtime for NoSandboxes {
     async fn connect(&self, _: &SandboxId, _: u16) -> Result<Box<dyn Connection>> { unreachable!() }
 }
 
-/// Sends one request to a new server of `authority`, whose TLS settings would let a client without a certificate in.
+/// An API server to which the token `t` belongs to the user `get:pods`, and a user's name says what it may do.
+struct Reviews;
+
+type Answer<T> = std::result::Result<T, ApiError>;
+
+impl Transport for Reviews {
+    fn call(&self, request: Request) -> BoxFuture<'_, Answer<request::Reply>> {
+        let Action::Create(Body::Typed(mut review), _) = request.action else { unreachable!() };
+        if let Some(TokenReview { spec, status, .. }) = review.downcast_mut() {
+            (status.authenticated, status.user.username) = (spec.token == "t", "get:pods".into());
+        } else if let Some(SubjectAccessReview { spec, status, .. }) = review.downcast_mut() {
+            let wanted =
+                spec.resource_attributes.as_ref().filter(|it| it.resource == "nodes" && it.name == "n").unwrap();
+            status.allowed = ["server", &format!("{}:{}", wanted.verb, wanted.subresource)].contains(&&*spec.user);
+        }
+        Box::pin(async move { Ok(request::Reply::Created(Object::new(&*review))) })
+    }
+
+    fn discover(&self) -> BoxFuture<'_, Answer<Discovery>> {
+        unreachable!()
+    }
+}
+
+/// Sends one request to a new server of `authority`. It may end in `with` and a bearer token.
 async fn ask(authority: &Authority, credential: Option<&Credential>, request: &str) -> io::Result<String> {
     let (trusted, address) = (authority.certificate_pem(), Ipv4Addr::LOCALHOST);
     let serving = authority.issue_server("node", &[], &[address.into()]).unwrap();
@@ -59,11 +88,14 @@ async fn ask(authority: &Authority, credential: Option<&Credential>, request: &s
     let exchange = async {
         let connector = tokio_rustls::TlsConnector::from(Arc::new(client_config(trusted, credential).unwrap()));
         let (mut socket, mut answer) = (connector.connect(address.into(), socket).await?, String::new());
-        socket.write_all(format!("{request} HTTP/1.1\r\nconnection: close\r\n\r\n").as_bytes()).await?;
+        let (request, token) = request.split_once(" with ").unwrap_or((request, ""));
+        let head = format!("{request} HTTP/1.1\r\nauthorization: Bearer {token}\r\nconnection: close\r\n\r\n");
+        socket.write_all(head.as_bytes()).await?;
         socket.read_to_string(&mut answer).await.map(|_| answer)
     };
+    let gate = Gate { client: Client::new(Arc::new(Reviews)), node_name: "n".into() };
     tokio::select! {
-        () = serve(listener, &tls, Arc::new(PendingPod), Arc::new(NoSandboxes)) => unreachable!(),
+        () = serve(listener, &tls, gate, Arc::new(PendingPod), Arc::new(NoSandboxes)) => unreachable!(),
         answer = exchange => answer,
     }
 }
@@ -77,7 +109,28 @@ async fn only_certificates_of_the_cluster_get_in() {
     let [own, foreign] = [(); 2].map(|()| Authority::generate().unwrap());
     assert!(ask(&own, Some(&client_of(&own)), "GET /healthz").await.unwrap().ends_with("ok"));
     assert!(ask(&own, Some(&client_of(&foreign)), "GET /healthz").await.is_err());
-    assert!(ask(&own, None, "GET /healthz").await.is_err());
+}
+
+#[tokio::test]
+async fn every_call_needs_a_user_with_the_right_to_it() {
+    let authority = Authority::generate().unwrap();
+    for (user, request, status) in [
+        (None, "GET /healthz", 401),
+        (None, "GET /other", 401),
+        (None, "GET /pods with forged", 401),
+        (None, "GET /pods with t", 200),
+        (None, "GET /healthz with t", 403),
+        (Some("nobody"), "GET /pods", 403),
+        (Some("get:pods"), "GET /containerLogs/shop/web/app", 403),
+        (Some("get:proxy"), "GET /pods", 200),
+        (Some("get:proxy"), "GET /exec/shop/web/app", 403),
+        (Some("get:proxy"), "GET //%65xec/shop/web/app", 403),
+        (Some("create:proxy"), "GET /exec/shop/web/app", 400),
+    ] {
+        let credential = user.map(|user| authority.issue_client(&Identity::new(user, &[])).unwrap());
+        let answer = ask(&authority, credential.as_ref(), request).await.unwrap();
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{user:?} {request}: {answer}");
+    }
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use coracle_api::{
     },
     meta::{FieldSelectorRequirement, LabelSelectorRequirement},
     request::{Action, Request, Target},
-    selector::{FieldTerm, Operator, Selector, parse_fields},
+    selector::{FieldTerm, Operator, Requirement, Selector, parse_fields},
     table::Resource,
 };
 
@@ -76,8 +76,12 @@ impl<'a> Attributes<'a> {
                 subresource: &asked.subresource,
                 namespace: &asked.namespace,
                 name: (&asked.name).into(),
-                field_selector: asked.field_selector.as_deref().map(field_selector_text).unwrap_or_default(),
-                label_selector: asked.label_selector.as_deref().map(label_selector_text).unwrap_or_default(),
+                field_selector: (asked.field_selector.as_ref())
+                    .map(|it| selector_text(&it.raw_selector, &it.requirements, field_term))
+                    .unwrap_or_default(),
+                label_selector: (asked.label_selector.as_ref())
+                    .map(|it| selector_text(&it.raw_selector, &it.requirements, label_term))
+                    .unwrap_or_default(),
             },
             (None, Some(asked)) => Self { verb: &asked.verb, path: Some(&asked.path), ..Self::default() },
             (None, None) => Self { path: Some(""), ..Self::default() },
@@ -173,34 +177,41 @@ impl<'a> Attributes<'a> {
     }
 }
 
-/// A requirement that a selector cannot express is dropped, which only widens what is asked for.
-fn field_selector_text(selector: &FieldSelectorAttributes) -> Cow<'_, str> {
-    const SPECIAL: [char; 4] = ['\\', ',', '=', '!'];
-    let term = |it: &FieldSelectorRequirement| {
-        let [value] = &it.values[..] else { return None };
-        let value = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        match &*it.operator {
-            _ if it.key.contains(SPECIAL) => None,
-            "In" => Some(format!("{}={value}", it.key)),
-            "NotIn" => Some(format!("{}!={value}", it.key)),
-            _ => None,
-        }
-    };
-    raw_or_joined(&selector.raw_selector, selector.requirements.iter().filter_map(term))
+/// The names of a review's selectors that cannot be used in full.
+pub fn unusable_selectors(asked: &ResourceAttributes) -> impl Iterator<Item = &'static str> {
+    let fields = asked.field_selector.as_ref().filter(|it| {
+        parse_fields(&it.raw_selector).is_err() || it.requirements.iter().any(|it| field_term(it).is_none())
+    });
+    let labels = asked.label_selector.as_ref().filter(|it| {
+        it.raw_selector.parse::<Selector>().is_err() || it.requirements.iter().any(|it| label_term(it).is_none())
+    });
+    fields.map(|_| "fieldSelector").into_iter().chain(labels.map(|_| "labelSelector"))
 }
 
-fn label_selector_text(selector: &LabelSelectorAttributes) -> Cow<'_, str> {
-    let term = |LabelSelectorRequirement { key, operator, values }: &_| match &**operator {
+fn field_term(FieldSelectorRequirement { key, operator, values }: &FieldSelectorRequirement) -> Option<String> {
+    let [value] = &values[..] else { return None };
+    let value = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    match &**operator {
+        _ if key.contains(['\\', ',', '=', '!']) => None,
+        "In" => Some(format!("{key}={value}")),
+        "NotIn" => Some(format!("{key}!={value}")),
+        _ => None,
+    }
+}
+
+fn label_term(LabelSelectorRequirement { key, operator, values }: &LabelSelectorRequirement) -> Option<String> {
+    Requirement::new(key, Operator::named(operator)?, values.clone()).ok()?;
+    match &**operator {
         "In" | "NotIn" => Some(format!("{key} {} ({})", operator.to_lowercase(), values.join(","))),
         "Exists" => Some(key.clone()),
         "DoesNotExist" => Some(format!("!{key}")),
         _ => None,
-    };
-    raw_or_joined(&selector.raw_selector, selector.requirements.iter().filter_map(term))
+    }
 }
 
-fn raw_or_joined(raw: &str, terms: impl Iterator<Item = String>) -> Cow<'_, str> {
-    if raw.is_empty() { Vec::from_iter(terms).join(",").into() } else { raw.into() }
+/// A requirement that has no term is dropped, which only widens what is asked for.
+fn selector_text<'a, R>(raw: &'a str, requirements: &[R], term: fn(&R) -> Option<String>) -> Cow<'a, str> {
+    if raw.is_empty() { Vec::from_iter(requirements.iter().filter_map(term)).join(",").into() } else { raw.into() }
 }
 
 #[cfg(test)]

@@ -34,6 +34,14 @@ impl Decision {
         Self { reason: reason.into(), ..Self::default() }
     }
 
+    /// Keeps what a later authorizer without an opinion had to say.
+    pub fn add(&mut self, later: Self) {
+        if !later.reason.is_empty() {
+            self.reason = format!("{}\n{}", self.reason, later.reason).trim_start().into();
+        }
+        self.error = self.error.take().or(later.error);
+    }
+
     pub fn allows(&self) -> bool {
         self.verdict == Verdict::Allow
     }

@@ -1,33 +1,111 @@
-//! Who may do what. Every holder of one of the cluster's certificates may do anything, and others may see its health.
+//! Who may do what.
+//!
+//! The pipeline asks about every request, from inside the process too. The authorizers are asked in turn until one
+//! allows or denies. Node and RBAC read the store as it is at that moment, and only a webhook's answers are cached.
 
 mod attributes;
+mod chain;
 mod decision;
+pub mod defaults;
+mod derived;
+pub mod expression;
+pub mod files;
+pub mod memo;
+pub mod node;
+mod rbac;
+pub mod reviewer;
+mod webhook;
 
 use coracle_api::{
-    ApiError,
+    ApiError, Kind,
     authentication::{ExtraValue, UserInfo},
     authorization::{
         NonResourceRule, ResourceRule, SubjectAccessReviewSpec, SubjectAccessReviewStatus, SubjectRulesReviewStatus,
     },
+    core::Pod,
+    rbac::PolicyRule,
 };
 
 pub use self::{
     attributes::Attributes,
     decision::{Decision, Verdict},
 };
-use crate::{
-    caller::{CERTIFICATE_PREFIX, CREDENTIAL_ID, MASTERS},
-    pipeline::Pipeline,
+use self::{
+    chain::Authorizer,
+    derived::Derived,
+    files::{AccessFiles, FileError},
+    node::Placements,
+    rbac::{Holdings, Rbac},
 };
+use crate::{authentication::Authenticator, caller::MASTERS, catalog::Catalog, pipeline::Pipeline};
+
+/// What the configuration files say.
+pub struct Policy {
+    authenticator: Authenticator,
+    chain: Vec<Authorizer>,
+}
+
+impl Policy {
+    pub fn load(files: &AccessFiles) -> Result<Self, FileError> {
+        Ok(Self { authenticator: Authenticator::load(files)?, chain: chain::load(files)? })
+    }
+}
+
+pub struct Access {
+    pub authenticator: Authenticator,
+    chain: Vec<Authorizer>,
+    rbac: Rbac,
+    placements: Derived<Placements>,
+}
+
+impl Access {
+    pub fn new(Policy { authenticator, chain }: Policy, catalog: &Catalog) -> Self {
+        let placements = Derived::new(catalog.of(Pod::RESOURCE).collection.clone());
+        Self { authenticator, chain, rbac: Rbac::new(catalog), placements }
+    }
+
+    /// The rules that RBAC gives a user in a namespace. The other authorizers cannot list theirs.
+    pub fn rules(&self, user: &UserInfo, namespace: &str) -> SubjectRulesReviewStatus {
+        let Holdings { rules, missing: mut complaints } = self.rbac.holdings(user, namespace);
+        let mut status = SubjectRulesReviewStatus::default();
+        for PolicyRule { verbs, api_groups, resources, resource_names, non_resource_urls } in rules {
+            if non_resource_urls.is_empty() {
+                status.resource_rules.push(ResourceRule { verbs, api_groups, resources, resource_names });
+            } else {
+                status.non_resource_rules.push(NonResourceRule { verbs, non_resource_urls });
+            }
+        }
+        for authorizer in &self.chain {
+            let name = match authorizer {
+                Authorizer::Node if node::node_of(user).is_some() => "node",
+                Authorizer::Webhook(_) => "webhook",
+                _ => continue,
+            };
+            status.incomplete = true;
+            complaints.push(format!("{name} authorizer does not support user rule resolution"));
+        }
+        SubjectRulesReviewStatus { evaluation_error: complaints.join(", "), ..status }
+    }
+}
 
 impl Pipeline {
     pub async fn decide(&self, user: &UserInfo, wanted: &Attributes<'_>) -> Decision {
-        let mut credentials = user.extra.get(CREDENTIAL_ID).into_iter().flat_map(|values| &values.items);
-        let is_public = ["/healthz", "/livez", "/readyz", "/version"].map(Some).contains(&wanted.path);
-        let allows = user.groups.iter().any(|group| group == MASTERS)
-            || credentials.any(|id| id.starts_with(CERTIFICATE_PREFIX))
-            || is_public;
-        if allows { Decision::allow("") } else { Decision::pass("") }
+        let mut undecided = Decision::default();
+        if user.groups.iter().any(|group| group == MASTERS) {
+            return Decision { verdict: Verdict::Allow, ..undecided };
+        }
+        for authorizer in &self.access.chain {
+            let decision = match authorizer {
+                Authorizer::Node => node::decide(&self.catalog, &self.access.placements, user, wanted),
+                Authorizer::Rbac => self.access.rbac.decide(user, wanted),
+                Authorizer::Webhook(webhook) => Box::pin(webhook.decide(user, wanted)).await,
+            };
+            if decision.verdict != Verdict::NoOpinion {
+                return decision;
+            }
+            undecided.add(decision);
+        }
+        undecided
     }
 
     pub async fn authorize(&self, user: &UserInfo, wanted: &Attributes<'_>) -> Result<(), ApiError> {
@@ -43,20 +121,24 @@ impl Pipeline {
             groups: review.groups.clone(),
             extra: extra.collect(),
         };
-        self.decide(&user, &Attributes::of_review(review)).await.into()
+        self.review_access_of(&user, review).await
+    }
+
+    /// The same for this user, whomever the review names.
+    pub async fn review_access_of(
+        &self,
+        user: &UserInfo,
+        review: &SubjectAccessReviewSpec,
+    ) -> SubjectAccessReviewStatus {
+        let mut status = SubjectAccessReviewStatus::from(self.decide(user, &Attributes::of_review(review)).await);
+        let ignored = review.resource_attributes.iter().flat_map(|asked| attributes::unusable_selectors(asked));
+        let ignored = ignored.map(|field| format!("spec.resourceAttributes.{field} ignored due to parse error"));
+        let errors = Some(status.evaluation_error).filter(|error| !error.is_empty()).into_iter().chain(ignored);
+        status.evaluation_error = Vec::from_iter(errors).join("; ");
+        status
     }
 }
 
-pub fn rules_of_caller() -> SubjectRulesReviewStatus {
-    let all = || vec!["*".to_owned()];
-    SubjectRulesReviewStatus {
-        resource_rules: vec![ResourceRule {
-            verbs: all(),
-            api_groups: all(),
-            resources: all(),
-            resource_names: vec![],
-        }],
-        non_resource_rules: vec![NonResourceRule { verbs: all(), non_resource_urls: all() }],
-        ..SubjectRulesReviewStatus::default()
-    }
+pub fn require(holds: bool, complaint: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(complaint.into()) }
 }

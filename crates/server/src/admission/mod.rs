@@ -1,6 +1,8 @@
-//! Admission: the plugins and webhooks that may change or refuse a write. They read the store and never write to it.
+//! Admission: the plugins and webhooks that may change or refuse a write. They read the store, and write
+//! nothing to it but the usage of quotas.
 
 mod attempt;
+mod certificates;
 mod claim_resize;
 mod default_class;
 mod default_tolerations;
@@ -8,10 +10,14 @@ mod device_admin;
 mod limit_ranger;
 mod matching;
 mod namespace_lifecycle;
+mod node_restriction;
 mod node_taint;
+mod pod_security;
+mod policy;
 mod priority;
+mod quota;
 mod runtime_class;
-mod secret_references;
+pub mod secret_references;
 mod service_account;
 mod storage_protection;
 mod webhook;
@@ -25,6 +31,8 @@ use tokio::time::timeout;
 pub use self::{
     attempt::{Attempt, View},
     matching::Selectors,
+    policy::Policies,
+    quota::{Accounts, Share},
     webhook::Webhooks,
 };
 use crate::pipeline::Call;
@@ -74,7 +82,9 @@ static PLUGINS: &[&dyn Plugin] = &[
     &namespace_lifecycle::NamespaceLifecycle,
     &limit_ranger::LimitRanger,
     &service_account::ServiceAccounts,
+    &node_restriction::NodeRestriction,
     &node_taint::TaintNodesByCondition,
+    &pod_security::PodSecurity,
     &priority::Priority,
     &default_tolerations::DefaultTolerationSeconds,
     &default_class::DefaultStorageClass,
@@ -82,6 +92,7 @@ static PLUGINS: &[&dyn Plugin] = &[
     &claim_resize::PersistentVolumeClaimResize,
     &runtime_class::RuntimeClasses,
     &device_admin::DeviceAdminAccess,
+    &certificates::CertificateSubjectRestriction,
     &default_class::DefaultIngressClass,
 ];
 
@@ -105,9 +116,11 @@ impl Call<'_> {
 
     pub async fn approve(&self, change: Change<'_>, object: &dyn AnyKind) -> Result<(), ApiError> {
         PLUGINS.iter().try_for_each(|plugin| plugin.approve(self, change, object))?;
+        self.require_right_over_signer(change, object).await?;
         let attempt = Attempt::write(*self, change, object);
         if attempt.is_exempt() {
-            return Ok(());
+            self.authorize_params(change, object).await?;
+            return attempt.obey_policies().await;
         }
         if let Change::Delete(_) = change {
             attempt.ask_mutating_webhooks_on_delete().await?;
@@ -130,6 +143,7 @@ impl Call<'_> {
 impl Attempt<'_> {
     /// Has the rules that users have set up accept or refuse it.
     async fn judge(&self) -> Result<(), ApiError> {
+        self.obey_policies().await?;
         self.ask_validating_webhooks().await
     }
 }

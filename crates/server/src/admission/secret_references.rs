@@ -1,11 +1,11 @@
-//! The Secrets that a pod names, which its service account may restrict.
+//! The Secrets that a pod names, which its service account may restrict and its node may read.
 
 use coracle_api::core::{EnvFromSource, EnvVar, PodSpec, ServiceAccount, VolumeSource};
 
-pub fn any(spec: &PodSpec) -> bool {
-    !spec.image_pull_secrets.is_empty()
-        || spec.volumes.iter().any(|volume| needs_secret(&volume.volume_source))
-        || of_containers(spec).chain(of_ephemeral_containers(spec)).next().is_some()
+pub fn all(spec: &PodSpec) -> impl Iterator<Item = &String> {
+    let mounted = spec.volumes.iter().flat_map(|volume| of_volume(&volume.volume_source));
+    let for_pulling = spec.image_pull_secrets.iter().map(|secret| &secret.name);
+    for_pulling.chain(mounted).chain(of_containers(spec)).chain(of_ephemeral_containers(spec))
 }
 
 /// Refuses a Secret that the account does not list.
@@ -48,13 +48,17 @@ fn of_environment<'a>(variables: &'a [EnvVar], sources: &'a [EnvFromSource]) -> 
     keys.map(|key| &key.local_object_reference.name).chain(wholes.map(|whole| &whole.local_object_reference.name))
 }
 
-fn needs_secret(volume: &VolumeSource) -> bool {
-    macro_rules! any_has_secret_ref {
-        ($($driver:ident),*) => { $(volume.$driver.as_ref().is_some_and(|it| it.secret_ref.is_some()))||* };
+fn of_volume(volume: &VolumeSource) -> impl Iterator<Item = &String> {
+    macro_rules! secret_refs {
+        ($($driver:ident),*) => { [$(volume.$driver.as_ref().and_then(|it| Some(&it.secret_ref.as_ref()?.name))),*] };
     }
-    volume.secret.is_some()
-        || volume.azure_file.is_some()
-        || volume.csi.as_ref().is_some_and(|csi| csi.node_publish_secret_ref.is_some())
-        || volume.projected.iter().flat_map(|projected| &projected.sources).any(|source| source.secret.is_some())
-        || any_has_secret_ref!(cephfs, cinder, flex_volume, iscsi, rbd, scale_io, storageos)
+    let projected = volume.projected.iter().flat_map(|projected| &projected.sources);
+    let direct = [
+        volume.secret.as_ref().map(|it| &it.secret_name),
+        volume.azure_file.as_ref().map(|it| &it.secret_name),
+        volume.csi.as_ref().and_then(|it| Some(&it.node_publish_secret_ref.as_ref()?.name)),
+    ];
+    let of_drivers = secret_refs!(cephfs, cinder, flex_volume, iscsi, rbd, scale_io, storageos);
+    let projected = projected.filter_map(|source| Some(&source.secret.as_ref()?.local_object_reference.name));
+    direct.into_iter().chain(of_drivers).flatten().chain(projected)
 }

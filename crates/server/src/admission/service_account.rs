@@ -12,12 +12,12 @@ use coracle_api::{
 
 use super::{Change, Plugin, secret_references};
 use crate::{
+    access::node::references::MIRROR,
     pipeline::{Call, generate_name},
     tokens::MOUNTED_SECONDS,
 };
 
 const DEFAULT: &str = "default";
-const MIRROR: &str = "kubernetes.io/config.mirror";
 const ENFORCE_MOUNTABLE_SECRETS: &str = "kubernetes.io/enforce-mountable-secrets";
 const VOLUME_PREFIX: &str = "kube-api-access-";
 const MOUNT_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -89,7 +89,7 @@ fn check_mirror(spec: &PodSpec) -> Result<(), &'static str> {
     let projected = spec.volumes.iter().filter_map(|volume| volume.volume_source.projected.as_ref());
     if !spec.service_account_name.is_empty() {
         Err("a mirror pod may not reference service accounts")
-    } else if secret_references::any(spec) {
+    } else if secret_references::all(spec).next().is_some() {
         Err("a mirror pod may not reference secrets")
     } else if projected.flat_map(|volume| &volume.sources).any(|source| source.service_account_token.is_some()) {
         Err("a mirror pod may not use ServiceAccountToken volume projections")

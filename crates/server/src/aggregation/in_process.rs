@@ -25,7 +25,7 @@ use tokio_util::{
 };
 
 use super::Backend;
-use crate::{pipeline::Pipeline, relay};
+use crate::{access::Attributes, pipeline::Pipeline, relay};
 
 /// It does not limit how long a watch lasts.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -34,6 +34,7 @@ const MAX_EVENT_BYTES: usize = 16 << 20;
 
 impl Backend {
     pub async fn call(&self, pipeline: &Pipeline, user: &UserInfo, request: Request) -> Result<Reply, ApiError> {
+        pipeline.authorize(user, &Attributes::of_request(&request)).await?;
         let late = |_| ApiError::new(504, "Timeout", format!("no reply within {PATIENCE:?}"));
         timeout(PATIENCE, self.exchange(pipeline, user, request)).await.map_err(late)?
     }

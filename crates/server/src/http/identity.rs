@@ -3,12 +3,12 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use coracle_api::{ApiError, Time};
-use coracle_pki::{Error, validity};
+use coracle_pki::{Error, bearer_token, validity};
 use http::{header, request::Parts};
 use rustls::pki_types::CertificateDer;
 
 use super::Gateway;
-use crate::Caller;
+use crate::{Caller, authentication::Rejection};
 
 /// The other end of a connection.
 pub struct Peer {
@@ -27,16 +27,24 @@ impl Peer {
 
 impl Gateway {
     pub(super) async fn identify(&self, peer: &Peer, request: &Parts) -> Result<Arc<Caller>, ApiError> {
-        if request.headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
-            return Err(ApiError::new(403, "Forbidden", "this server does not support impersonation"));
-        }
-        match &peer.certified {
-            Some((holder, expiry)) if Time::now().seconds() <= *expiry => Ok(holder.clone()),
-            None if !request.headers.contains_key(header::AUTHORIZATION) => Ok(Caller::anonymous().into()),
-            _ => {
-                tracing::debug!(peer = %peer.address, "cannot authenticate a request");
-                Err(ApiError::unauthorized())
+        let caller = self.authenticate(peer, request).await.map_err(|cause| {
+            tracing::debug!(peer = %peer.address, cause, "cannot authenticate a request");
+            ApiError::unauthorized()
+        })?;
+        self.impersonate(caller, &request.headers).await
+    }
+
+    /// A credential that does not hold is refused, and is not taken for the lack of one.
+    async fn authenticate(&self, peer: &Peer, request: &Parts) -> Result<Arc<Caller>, Rejection> {
+        let token = request.headers.get(header::AUTHORIZATION).and_then(|value| bearer_token(value.as_bytes()));
+        match (&peer.certified, token, Time::now()) {
+            (Some((holder, expiry)), _, now) if now.seconds() <= *expiry => Ok(holder.clone()),
+            (_, Some(token), now) => Ok(Box::pin(self.pipeline.authenticate(token, &[], now)).await?.caller),
+            (Some(_), ..) => Err(Some("the certificate has expired".into())),
+            _ if self.pipeline.access.authenticator.admits_anonymous(request.uri.path()) => {
+                Ok(Caller::anonymous().into())
             }
+            _ => Err(None),
         }
     }
 }

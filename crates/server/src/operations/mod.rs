@@ -27,8 +27,8 @@ pub fn find(body: &MessageType) -> Option<Operation> {
     static OPERATIONS: &[(&MessageType, Operation)] = &[
         (Binding::TYPE, |call, body| Box::pin(binding::bind(call, body))),
         (Eviction::TYPE, |call, body| Box::pin(eviction::evict(call, body))),
-        (TokenRequest::TYPE, |call, body| answer(&call, body, token::issue)),
-        (TokenReview::TYPE, |call, body| answer(&call, body, token::review)),
+        (TokenRequest::TYPE, |call, body| Box::pin(answer_later(call, body, token::issue))),
+        (TokenReview::TYPE, |call, body| Box::pin(answer_later(call, body, token::review))),
         (SelfSubjectReview::TYPE, |call, body| answer(&call, body, reviews::own_identity)),
         (SubjectAccessReview::TYPE, |call, body| Box::pin(answer_later(call, body, reviews::access))),
         (LocalSubjectAccessReview::TYPE, |call, body| Box::pin(answer_later(call, body, reviews::local_access))),

@@ -11,10 +11,7 @@ use coracle_api::{
 };
 
 use super::{Filled, validate};
-use crate::{
-    access::{self, Attributes},
-    pipeline::Call,
-};
+use crate::pipeline::Call;
 
 pub fn own_identity(call: &Call, review: &mut SelfSubjectReview) -> Result<(), ApiError> {
     review.metadata = ObjectMeta { creation_timestamp: Some(Time::now()), ..ObjectMeta::default() };
@@ -46,15 +43,16 @@ pub fn own_access<'a>(call: &'a Call, review: &'a mut SelfSubjectAccessReview) -
             non_resource_attributes: review.spec.non_resource_attributes.clone(),
             ..SubjectAccessReviewSpec::default()
         };
-        review.status = call.pipeline.decide(&call.caller.user, &Attributes::of_review(&question)).await.into();
+        review.status = call.pipeline.review_access_of(&call.caller.user, &question).await;
         Ok(())
     })
 }
 
-pub fn own_rules(_: &Call, review: &mut SelfSubjectRulesReview) -> Result<(), ApiError> {
+pub fn own_rules(call: &Call, review: &mut SelfSubjectRulesReview) -> Result<(), ApiError> {
     if review.spec.namespace.is_empty() {
         return Err(ApiError::bad_request("no namespace on request"));
     }
-    *review = SelfSubjectRulesReview { status: access::rules_of_caller(), ..SelfSubjectRulesReview::default() };
+    let status = call.pipeline.access.rules(&call.caller.user, &review.spec.namespace);
+    *review = SelfSubjectRulesReview { status, ..SelfSubjectRulesReview::default() };
     Ok(())
 }

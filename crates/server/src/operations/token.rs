@@ -6,13 +6,22 @@ use coracle_api::{
     core::{Node, Pod, Secret},
 };
 
-use super::validate;
+use super::{Filled, validate};
 use crate::{
+    authentication::Holder,
     pipeline::Call,
-    tokens::{self, Claims, ISSUER, Tie, Ties},
+    tokens::{Claims, ISSUER, Tie, Ties},
 };
 
-pub fn issue(call: &Call, request: &mut TokenRequest) -> Result<(), ApiError> {
+pub fn issue<'a>(call: &'a Call, request: &'a mut TokenRequest) -> Filled<'a> {
+    Box::pin(async {
+        let pod = request.spec.bound_object_ref.as_ref().map_or("", |bound| &bound.name);
+        call.restrict_audiences(pod, &request.spec.audiences).await?;
+        sign(call, request)
+    })
+}
+
+fn sign(call: &Call, request: &mut TokenRequest) -> Result<(), ApiError> {
     let (name, now) = (&request.metadata.name, Time::now());
     coracle_kinds::judge(request, |at| {
         if !name.is_empty() && name != call.name {
@@ -76,17 +85,20 @@ fn find<K: Kind>(call: &Call, namespace: &str, bound: &BoundObjectReference) -> 
     Ok(stored)
 }
 
-pub fn review(call: &Call, review: &mut TokenReview) -> Result<(), ApiError> {
-    let (token, own) = (&review.spec.token, [ISSUER.to_owned()]);
-    if token.is_empty() {
-        return Err(ApiError::bad_request("token is required for TokenReview in authentication"));
-    }
-    let audiences = if review.spec.audiences.is_empty() { &own[..] } else { &review.spec.audiences };
-    review.status = match tokens::authenticate(call.pipeline, token, audiences, Time::now()) {
-        Ok((holder, audiences)) => {
-            TokenReviewStatus { authenticated: true, user: holder.user, audiences, error: String::new() }
+pub fn review<'a>(call: &'a Call, review: &'a mut TokenReview) -> Filled<'a> {
+    Box::pin(async {
+        if review.spec.token.is_empty() {
+            return Err(ApiError::bad_request("token is required for TokenReview in authentication"));
         }
-        Err(cause) => TokenReviewStatus { error: format!("[invalid bearer token, {cause}]"), ..Default::default() },
-    };
-    Ok(())
+        let refusal = |error| TokenReviewStatus { error, ..TokenReviewStatus::default() };
+        review.status = match call.pipeline.authenticate(&review.spec.token, &review.spec.audiences, Time::now()).await
+        {
+            Ok(Holder { caller, audiences }) => {
+                TokenReviewStatus { authenticated: true, user: caller.user.clone(), audiences, error: String::new() }
+            }
+            Err(Some(cause)) => refusal(format!("[invalid bearer token, {cause}]")),
+            Err(None) => refusal("invalid bearer token".into()),
+        };
+        Ok(())
+    })
 }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::Pipeline;
 use crate::{
     Caller,
+    admission::Share,
     allocation::Reservation,
     catalog::{Endpoint, Served},
 };
@@ -85,6 +86,21 @@ impl<'a> Call<'a> {
             Some(stored) => self.present(stored).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// The same for a write that may have been admitted to quotas.
+    pub(super) async fn commit_share(
+        &self,
+        commit: Commit,
+        bytes: Vec<u8>,
+        reserved: Reservation<'_>,
+        share: Option<Share<'_>>,
+    ) -> Result<Option<Object>, ApiError> {
+        let written = self.commit(commit, bytes, reserved).await?;
+        if let Some(share) = share.filter(|_| written.is_some()) {
+            share.publish().await;
+        }
+        Ok(written)
     }
 
     async fn write(&self, commit: Commit, bytes: Vec<u8>) -> Result<Option<Object>, ApiError> {

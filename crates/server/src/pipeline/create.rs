@@ -13,10 +13,10 @@ const NAME_ATTEMPTS: usize = 8;
 
 impl Call<'_> {
     /// Creates an object that has its defaults and its namespace.
-    pub async fn create(&self, mut object: Box<dyn AnyKind>) -> Result<Object, ApiError> {
+    pub async fn create(&self, mut object: Box<dyn AnyKind>, sent_json: &[u8]) -> Result<Object, ApiError> {
         // Cleared first, so that the client does not come to own them.
         clear_system_fields(&mut *object);
-        self.track_create(&mut *object)?;
+        self.track_sent(&mut *object, sent_json)?;
         self.admit_new(&mut object).await?;
         if object.metadata().name.is_empty() && !object.metadata().generate_name.is_empty() {
             return self.insert_under_generated_name(&*object).await;
@@ -47,6 +47,7 @@ impl Call<'_> {
 
     /// Validates and stores an admitted object. `None` means that its name is taken.
     pub(super) async fn insert(&self, mut object: Box<dyn AnyKind>) -> Result<Option<Object>, ApiError> {
+        self.prevent_escalation(&*object, None).await?;
         let (strategy, context) = (&self.served().strategy, self.context());
         let meta = object.metadata_mut();
         (meta.uid, meta.creation_timestamp) = (Uuid::new_v4().to_string(), Some(context.now));
@@ -62,8 +63,9 @@ impl Call<'_> {
             return Err(ApiError::bad_request("resourceVersion should not be set on objects to be created"));
         }
         let bytes = self.served().encode(&mut *object).await?;
+        let share = call.take_share(None, &*object)?;
         drop(object);
-        call.commit(Commit::Create, bytes, reserved).await
+        call.commit_share(Commit::Create, bytes, reserved, share).await
     }
 
     async fn insert_under_generated_name(&self, unnamed: &dyn AnyKind) -> Result<Object, ApiError> {

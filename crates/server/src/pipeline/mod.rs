@@ -19,7 +19,7 @@ use std::sync::Arc;
 use coracle_api::{
     ApiError, Message, Object,
     meta::{DeleteOptions, Status},
-    request::{Action, Page, Request, Target, WriteOptions},
+    request::{Action, Body, Page, Request, Target, WriteOptions},
 };
 use coracle_pki::Keys;
 use coracle_store::Store;
@@ -33,7 +33,9 @@ pub use self::{
 };
 use crate::{
     Caller, Config,
-    admission::Webhooks,
+    access::{Access, Attributes, Policy},
+    admission::{Accounts, Policies, Webhooks},
+    aggregation::Aggregator,
     allocation::Ledger,
     catalog::{Catalog, Served},
     operations,
@@ -47,9 +49,13 @@ pub struct Pipeline {
     pub store: Store,
     pub catalog: Catalog,
     pub keys: Keys,
+    pub access: Access,
     pub ledger: Ledger,
+    pub accounts: Accounts,
     pub services: Services,
     pub webhooks: Webhooks,
+    pub policies: Policies,
+    pub aggregator: Aggregator,
     /// The server as a user.
     itself: Caller,
 }
@@ -70,10 +76,24 @@ pub struct Answer {
 }
 
 impl Pipeline {
-    pub fn new(config: Config, store: Store, keys: Keys, itself: Caller) -> Result<Self, ApiError> {
+    pub fn new(config: Config, store: Store, keys: Keys, policy: Policy, itself: Caller) -> Result<Self, ApiError> {
         let catalog = Catalog::new(&store);
+        let access = Access::new(policy, &catalog);
         let (services, webhooks) = (Services::new(&store), Webhooks::default());
-        Ok(Self { services, webhooks, ledger: Ledger::new(&catalog.list("")?), config, store, catalog, keys, itself })
+        Ok(Self {
+            access,
+            policies: Policies::default(),
+            services,
+            webhooks,
+            aggregator: Aggregator::default(),
+            accounts: Accounts::default(),
+            ledger: Ledger::new(&catalog.list("")?),
+            config,
+            store,
+            catalog,
+            keys,
+            itself,
+        })
     }
 
     pub fn is_itself(&self, caller: &Caller) -> bool {
@@ -133,6 +153,7 @@ impl Pipeline {
     }
 
     async fn dispatch(&self, caller: &Caller, request: Request, warnings: &Warnings) -> Result<Outcome, ApiError> {
+        self.authorize(&caller.user, &Attributes::of_request(&request)).await?;
         let Request { target, action } = request;
         let served = self.catalog.find(&target.resource)?;
         let endpoint = served.endpoint(&target)?;
@@ -163,10 +184,11 @@ impl Pipeline {
             Action::Watch(options) => call.watch(&options).await.map(Outcome::Watch),
             Action::Create(body, options) => {
                 let call = Call { options: &options, ..call };
+                let json = if let Body::Json(json) = &body { json.clone() } else { Default::default() };
                 let object = call.decode(body)?;
                 match operations::find(endpoint.message()) {
                     Some(operation) => call.perform(operation, object).await,
-                    None => Box::pin(call.create(object)).await.map(Outcome::Created),
+                    None => Box::pin(call.create(object, &json)).await.map(Outcome::Created),
                 }
             }
             Action::Update(body, options) => {

@@ -43,6 +43,15 @@ fn blank_tree(r#type: &'static MessageType) -> &'static Value {
     TREES[index].get_or_init(|| tree(r#type, &[], &|_| true).unwrap_or_default())
 }
 
+/// A struct shows some empty lists as null, which is their zero value. Whoever sends `[]` still owns the field.
+fn restore_empty_lists(tree: &mut Value, sent: &Value) {
+    match (tree, sent) {
+        (null @ Value::Null, Value::Array(items)) if items.is_empty() => *null = sent.clone(),
+        (Value::Object(fields), _) => fields.iter_mut().for_each(|(key, field)| restore_empty_lists(field, &sent[key])),
+        _ => {}
+    }
+}
+
 impl Call<'_> {
     pub(super) fn writer(&self) -> Writer<'_> {
         let r#type = self.endpoint.message();
@@ -63,8 +72,16 @@ impl Call<'_> {
     }
 
     pub fn track_create(&self, object: &mut dyn AnyKind) -> Result<(), ApiError> {
+        self.track_sent(object, &[])
+    }
+
+    /// The same for an object that came as `sent_json`, unless that is empty.
+    pub(super) fn track_sent(&self, object: &mut dyn AnyKind, sent_json: &[u8]) -> Result<(), ApiError> {
         let submitted = mem::take(&mut object.metadata_mut().managed_fields);
-        let new = tree(object.message_type(), &object.encode(), &|_| true)?;
+        let mut new = tree(object.message_type(), &object.encode(), &|_| true)?;
+        if str::from_utf8(sent_json).is_ok_and(|text| text.contains("[]")) {
+            restore_empty_lists(&mut new, &json::parse(sent_json).unwrap_or_default());
+        }
         object.metadata_mut().managed_fields = self.writer().track_create(&new, submitted);
         Ok(())
     }

@@ -8,7 +8,7 @@ use coracle_merge::{same_ownership, scale};
 use serde_json::Value;
 
 use super::{Call, Outcome, call::Commit, options, patch::Patch};
-use crate::{admission::Change, allocation::Reservation};
+use crate::{access::Attributes, admission::Change, allocation::Reservation};
 
 const MODIFIED: &str = "the object has been modified; please apply your changes to the latest version and try again";
 
@@ -48,6 +48,8 @@ impl<'a> Call<'a> {
             }
             _ => return Err(missing),
         };
+        let creation = Attributes::on("create", self.resource(), self.namespace, self.name);
+        self.pipeline.authorize(&self.caller.user, &creation).await?;
         let uid = &object.metadata().uid;
         if !uid.is_empty() {
             let cause =
@@ -72,6 +74,7 @@ impl<'a> Call<'a> {
             _ if self.is_scale() => (self.rescaled(&mut *old, edit).await?, self.reserve_nothing()),
             _ => {
                 let mut new = self.proposed(&mut *old, edit).await?;
+                self.prevent_escalation(&*new, Some(&*old)).await?;
                 let reserved = self.make_valid(&mut *new, &*old)?;
                 self.approve(Change::Update(&*old), &*new).await?;
                 (new, reserved)
@@ -87,8 +90,9 @@ impl<'a> Call<'a> {
         } else {
             Commit::Update(stored.revision())
         };
+        let share = self.take_share(Some(&*old), &*new)?;
         drop((old, new));
-        self.commit(commit, bytes, reserved).await
+        self.commit_share(commit, bytes, reserved, share).await
     }
 
     /// What the client wants in place of `old`, with its owners, as admission has changed it.

@@ -15,7 +15,7 @@ use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 
 use self::fixtures::Fixtures;
-use crate::{allocation, pipeline::Pipeline};
+use crate::{access::defaults, aggregation::availability, allocation, pipeline::Pipeline};
 
 /// Neither a start nor a stop waits longer for the endpoint, whatever admission does.
 const START_PATIENCE: Duration = Duration::from_secs(3);
@@ -26,6 +26,7 @@ pub struct Upkeep {
     /// These depend on nothing, so they are written together and share a commit.
     foundation: [Fixtures; 4],
     service: Fixtures,
+    authentication: Fixtures,
     endpoints: [Fixtures; 2],
 }
 
@@ -37,14 +38,20 @@ impl Upkeep {
             [system::namespaces(), system::service_range(range), system::priority_classes(), api_services::local()];
         let service = kubernetes_service::service(pipeline.config.service_address(), address.port());
         let endpoints = kubernetes_service::endpoints(allocation::family(address.ip()), reachable(address));
-        let upkeep = Self { pipeline, foundation, service, endpoints };
+        let authentication = api_services::authentication(&pipeline.keys);
+        let upkeep = Self { pipeline, authentication, foundation, service, endpoints };
 
         let pipeline = &*upkeep.pipeline;
         let (founded, repaired) = tokio::join!(ensure_all(&upkeep.foundation, pipeline), allocation::repair(pipeline));
         founded?;
         // What users have done to these must not keep the server from starting, since only it lets them undo that.
-        let (service, ()) = tokio::join!(upkeep.service.ensure(pipeline), upkeep.clear_endpoints(START_PATIENCE));
-        report(repaired.and(service));
+        let (service, roles, authentication, ()) = tokio::join!(
+            upkeep.service.ensure(pipeline),
+            defaults::reconcile(pipeline),
+            upkeep.authentication.ensure(pipeline),
+            upkeep.clear_endpoints(START_PATIENCE)
+        );
+        report(repaired.and(service).and(roles).and(authentication));
         Ok(upkeep)
     }
 
@@ -76,6 +83,7 @@ impl Upkeep {
         tokio::join!(
             keepers,
             definitions::keep(pipeline),
+            availability::keep(pipeline),
             restore_addresses(pipeline),
             events::expire(pipeline, Time::now)
         );
@@ -87,7 +95,7 @@ impl Upkeep {
     }
 
     fn all(&self) -> impl Iterator<Item = &Fixtures> {
-        self.foundation.iter().chain([&self.service]).chain(&self.endpoints)
+        self.foundation.iter().chain([&self.service, &self.authentication]).chain(&self.endpoints)
     }
 }
 

@@ -1,0 +1,96 @@
+//! Remembers answers that are costly to get. Reads take no lock that all keys share.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use moka::{Expiry, future::Cache};
+use ring::digest::{Context, SHA256};
+
+const MAX_BYTES: u64 = 8 << 20;
+/// What the cache itself needs for an entry.
+const ENTRY_BYTES: usize = 256;
+
+/// Only a digest of each question is kept, so the cache holds no token, and a long question costs no more room.
+type Key = [u8; 32];
+
+#[derive(Clone)]
+pub struct Kept<V> {
+    pub value: V,
+    pub lifetime: Duration,
+    /// About how much memory the value holds.
+    pub bytes: usize,
+}
+
+pub struct Memo<V>(Cache<Key, Kept<V>>);
+
+impl<V: Clone + Send + Sync + 'static> Default for Memo<V> {
+    fn default() -> Self {
+        let weigh = |_: &Key, kept: &Kept<V>| (ENTRY_BYTES + kept.bytes).try_into().unwrap_or(u32::MAX);
+        Self(Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).expire_after(OwnLifetime).build())
+    }
+}
+
+impl<V: Clone + Send + Sync + 'static> Memo<V> {
+    /// Those who ask the same question at the same time share one `ask`. A failure is not remembered.
+    pub async fn recall<E: Send + Sync + 'static>(
+        &self,
+        question: &[&[u8]],
+        ask: impl Future<Output = Result<Kept<V>, E>>,
+    ) -> Result<V, Arc<E>> {
+        self.0.try_get_with(key(question), ask).await.map(|kept| kept.value)
+    }
+}
+
+fn key(parts: &[&[u8]]) -> Key {
+    let mut digest = Context::new(&SHA256);
+    for part in parts {
+        digest.update(&part.len().to_be_bytes());
+        digest.update(part);
+    }
+    digest.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
+}
+
+struct OwnLifetime;
+
+impl<V> Expiry<Key, Kept<V>> for OwnLifetime {
+    fn expire_after_create(&self, _: &Key, kept: &Kept<V>, _: Instant) -> Option<Duration> {
+        Some(kept.lifetime)
+    }
+
+    fn expire_after_update(&self, _: &Key, kept: &Kept<V>, _: Instant, _: Option<Duration>) -> Option<Duration> {
+        Some(kept.lifetime)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn recall(memo: &Memo<u32>, question: &[&[u8]], answer: Option<u32>, lifetime: Duration) -> Option<u32> {
+        memo.recall(question, async { answer.map(|value| Kept { value, lifetime, bytes: 1 << 20 }).ok_or(()) })
+            .await
+            .ok()
+    }
+
+    #[tokio::test]
+    async fn an_answer_is_kept_for_its_own_lifetime_and_a_failure_is_not() {
+        let (memo, long) = (Memo::default(), Duration::from_hours(1));
+        assert_eq!(recall(&memo, &[b"ab"], None, long).await, None);
+        assert_eq!(recall(&memo, &[b"ab"], Some(1), Duration::ZERO).await, Some(1));
+        assert_eq!(recall(&memo, &[b"ab"], Some(2), long).await, Some(2));
+        assert_eq!(recall(&memo, &[b"ab"], Some(3), long).await, Some(2));
+        assert_eq!(recall(&memo, &[b"a", b"b"], Some(4), long).await, Some(4));
+    }
+
+    #[tokio::test]
+    async fn it_stays_within_its_bytes() {
+        let memo = Memo::default();
+        for number in 0..100_u32 {
+            recall(&memo, &[&number.to_be_bytes()], Some(number), Duration::from_hours(1)).await;
+        }
+        memo.0.run_pending_tasks().await;
+        assert!((1..8).contains(&memo.0.entry_count()));
+    }
+}
