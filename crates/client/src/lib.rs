@@ -23,5 +23,5 @@ pub use discovery::{Discovery, Served};
 pub use events::{Recorder, reference, reference_to};
 pub use https::to_http;
 pub use informer::{Cache, Entry, Index, Informers, Key};
-pub use queue::{Work, WorkQueue};
+pub use queue::{QueueFigures, QueueTotals, Work, WorkQueue};
 pub use typed::Api;

@@ -1,6 +1,9 @@
 //! The queue between informers, which say what changed, and the workers that act on it.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+mod figures;
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +12,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+use self::figures::Measured;
+pub use self::figures::{QueueFigures, QueueTotals};
 use crate::Backoff;
 
 const DEFAULT_BACKOFF: Backoff = Backoff { first: Duration::from_millis(5), longest: Duration::from_secs(300) };
@@ -33,18 +38,23 @@ type Timer = (Instant, u64);
 
 struct State<K> {
     ready: VecDeque<K>,
-    wanted: HashSet<K>,
-    held: HashSet<K>,
+    /// Each with the time since which it has been wanted or held.
+    wanted: HashMap<K, Instant>,
+    held: HashMap<K, Instant>,
     timers: BTreeMap<Timer, K>,
     timer_of: HashMap<K, Timer>,
     timers_set: u64,
     failures: HashMap<K, u32>,
+    totals: QueueTotals,
 }
 
 impl<K: Clone + Eq + Hash> State<K> {
     /// Returns whether the key became ready.
     fn add(&mut self, key: K) -> bool {
-        let ready = self.wanted.insert(key.clone()) && !self.held.contains(&key);
+        let Entry::Vacant(unwanted) = self.wanted.entry(key.clone()) else { return false };
+        unwanted.insert(Instant::now());
+        self.totals.adds.inc();
+        let ready = !self.held.contains_key(&key);
         if ready {
             self.ready.push_back(key);
         }
@@ -71,9 +81,27 @@ impl<K: Clone + Eq + Hash> State<K> {
             self.add(key);
         }
         let key = self.ready.pop_front().ok_or_else(|| self.timers.keys().next().map(|(due, _)| *due))?;
-        self.wanted.remove(&key);
-        self.held.insert(key.clone());
+        if let Some(since) = self.wanted.remove(&key) {
+            self.totals.waits.observe(now.duration_since(since).as_secs_f64());
+        }
+        self.held.insert(key.clone(), now);
         Ok(key)
+    }
+}
+
+impl<K: Send> Measured for Shared<K> {
+    fn figures(&self) -> QueueFigures {
+        let state = self.state.lock();
+        let held = || state.held.values().map(Instant::elapsed);
+        let (unfinished, longest) = (held().sum(), held().max().unwrap_or_default());
+        QueueFigures { totals: state.totals.clone(), depth: state.wanted.len(), unfinished, longest }
+    }
+}
+
+impl<K: Send + 'static> WorkQueue<K> {
+    /// Shows the queue in the process's metrics, in place of any other of this name.
+    pub fn publish(&self, name: String) {
+        figures::publish(name, Arc::<Shared<K>>::downgrade(&self.shared));
     }
 }
 
@@ -88,12 +116,13 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
     pub fn with_backoff(backoff: Backoff) -> Self {
         let state = State {
             ready: VecDeque::new(),
-            wanted: HashSet::new(),
-            held: HashSet::new(),
+            wanted: HashMap::new(),
+            held: HashMap::new(),
             timers: BTreeMap::new(),
             timer_of: HashMap::new(),
             timers_set: 0,
             failures: HashMap::new(),
+            totals: QueueTotals::default(),
         };
         Self { shared: Arc::new(Shared { state: Mutex::new(state), changed: Notify::new(), backoff }) }
     }
@@ -150,8 +179,11 @@ impl<K: Clone + Eq + Hash> Drop for Work<K> {
     fn drop(&mut self) {
         let shared = &self.queue.shared;
         let mut state = shared.state.lock();
-        state.held.remove(&self.key);
+        if let Some(since) = state.held.remove(&self.key) {
+            state.totals.work.observe(since.elapsed().as_secs_f64());
+        }
         if self.failed || std::thread::panicking() {
+            state.totals.retries.inc();
             let failures = state.failures.entry(self.key.clone()).or_default();
             let delay = shared.backoff.delay(*failures);
             *failures = failures.saturating_add(1);
@@ -159,7 +191,7 @@ impl<K: Clone + Eq + Hash> Drop for Work<K> {
         } else {
             state.failures.remove(&self.key);
         }
-        if state.wanted.contains(&self.key) {
+        if state.wanted.contains_key(&self.key) {
             state.ready.push_back(self.key.clone());
         }
         drop(state);
@@ -236,6 +268,23 @@ mod tests {
         queue.add('a');
         queue.next().await.retry();
         assert_eq!(drain(&queue).await, [('a', 1)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_published_queue_is_measured_while_it_exists() {
+        let figures = || QueueFigures::of_all().into_iter().find_map(|(name, it)| (name == "measured").then_some(it));
+        let queue = WorkQueue::default();
+        queue.publish("measured".into());
+        "abca".chars().for_each(|key| queue.add(key));
+        tokio::time::sleep(SECOND).await;
+        let (first, second) = (queue.next().await, queue.next().await);
+        tokio::time::sleep(2 * SECOND).await;
+        let QueueFigures { totals, depth, unfinished, longest } = figures().unwrap();
+        assert_eq!((depth, unfinished, longest), (1, 4 * SECOND, 2 * SECOND));
+        first.retry();
+        drop((second, queue));
+        assert_eq!((totals.adds.get(), totals.retries.get()), (3, 1));
+        assert!(figures().is_none());
     }
 
     #[tokio::test(start_paused = true)]

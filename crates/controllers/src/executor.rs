@@ -14,6 +14,7 @@ use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use crate::plan::{Action, Event, Failure, Note, Operation, Plan};
 
@@ -70,6 +71,7 @@ impl Executor {
 
     /// Works on the queue until this future is dropped. A panic costs only one attempt at one key.
     pub async fn run<C: Controller>(self, controller: C, queue: WorkQueue<C::Key>) {
+        queue.publish(self.name.trim_end_matches("-controller").replace('-', "_"));
         let (shared, mut workers) = (Arc::new((self, controller, queue)), JoinSet::new());
         loop {
             tokio::select! {
@@ -78,7 +80,8 @@ impl Executor {
                     let shared = shared.clone();
                     workers.spawn(async move {
                         let (executor, controller, queue) = &*shared;
-                        executor.work(controller, queue, work).await;
+                        let span = tracing::error_span!("work", controller = executor.name, object = ?work.key());
+                        executor.work(controller, queue, work).instrument(span).await;
                     });
                 }
             }
@@ -89,6 +92,7 @@ impl Executor {
         let key = work.key();
         let outcome = match controller.plan(key).await {
             Ok(plan) => {
+                tracing::debug!(actions = plan.stages.iter().map(Vec::len).sum::<usize>(), "planned");
                 if let Some(time) = plan.wake_at {
                     let delay = Timestamp::now().duration_until(time.timestamp());
                     queue.add_after(key.clone(), delay.try_into().unwrap_or_default());
@@ -103,7 +107,7 @@ impl Executor {
             Err(Halt::Failed(failure)) => {
                 // A failure with a note has become an event, where the owner of the object looks for it.
                 if failure.note.is_none() {
-                    tracing::warn!(controller = self.name, object = ?key, error = failure.error, "will try again");
+                    tracing::warn!(error = failure.error, "will try again");
                 }
                 if let Ok(report) = controller.report(key, &failure).await {
                     // A report that fails is made again after the next attempt.

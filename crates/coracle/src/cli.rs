@@ -1,11 +1,11 @@
 //! The commands and their flags.
 
-use std::path::PathBuf;
+use std::{num::NonZeroU32, path::PathBuf};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use coracle_images::Reference;
+use coracle_logs::{Format, Levels};
 use coracle_server::AccessFiles;
-use tracing::Level;
 
 /// Kubernetes 1.34 in one program.
 #[derive(Debug, Parser)]
@@ -51,9 +51,28 @@ pub struct Up {
     /// Deploy a small web server and print its address
     #[arg(long, env = "CORACLE_EXAMPLE")]
     pub example: bool,
-    /// The least severe messages to log: error, warn, info or debug
-    #[arg(long, env = "CORACLE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
-    pub log_level: Level,
+    /// The least severe messages to log (error, warn, info or debug), also by module: warn,server::flow=debug
+    #[arg(long, env = "CORACLE_LOG_LEVEL", default_value = "info", value_name = "LEVELS")]
+    pub log_level: Levels,
+    /// The form of the log: text or json
+    #[arg(long, env = "CORACLE_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    pub log_format: Format,
+    /// How many requests run at once. A long list counts as several
+    #[arg(long, env = "CORACLE_MAX_REQUESTS_INFLIGHT", value_name = "SEATS", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(default_value_t = coracle_server::DEFAULT_SEATS)]
+    pub max_requests_inflight: u32,
+    /// Keep an audit log of the requests that this audit.k8s.io/v1 Policy selects
+    #[arg(long, env = "CORACLE_AUDIT_POLICY_FILE", value_name = "FILE")]
+    pub audit_policy_file: Option<PathBuf>,
+    /// The audit log, or - for standard output [default: audit.log in the data folder]
+    #[arg(long, env = "CORACLE_AUDIT_LOG_PATH", value_name = "FILE")]
+    pub audit_log_path: Option<PathBuf>,
+    /// The size at which the audit log is set aside and a new one begun
+    #[arg(long, env = "CORACLE_AUDIT_LOG_MAXSIZE", default_value = "100", value_name = "MIB")]
+    pub audit_log_maxsize: NonZeroU32,
+    /// How many of the audit logs that were set aside are kept
+    #[arg(long, env = "CORACLE_AUDIT_LOG_MAXBACKUP", default_value = "10", value_name = "COUNT")]
+    pub audit_log_maxbackup: NonZeroU32,
     /// An AuthenticationConfiguration: OIDC providers, and where anonymous requests are admitted
     #[arg(long, env = "CORACLE_AUTHENTICATION_CONFIG", value_name = "FILE")]
     pub authentication_config: Option<PathBuf>,

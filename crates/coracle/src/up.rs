@@ -1,7 +1,7 @@
 //! `coracle up`: starts the parts and runs them until a signal, or until one of them fails.
 
 use std::{
-    io::{self, ErrorKind},
+    io::ErrorKind,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
 };
@@ -15,7 +15,7 @@ use coracle_admin::{
 use coracle_client::{Client, Informers};
 use coracle_images::{HostImage, ImageStore};
 use coracle_pki::{Identity, Kubeconfig};
-use coracle_server::Server;
+use coracle_server::{AuditConfig, AuditLog, Server};
 use tokio::{
     net::TcpListener,
     task::{JoinSet, spawn_blocking},
@@ -29,7 +29,7 @@ use crate::{
 };
 
 pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(options.log_level).init();
+    coracle_logs::start(options.log_format, options.log_level.clone());
     let stop = signals::stop_token()?;
     ensure!(
         !options.example || options.without.is_empty(),
@@ -55,6 +55,8 @@ pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
         cluster_domain: machine.cluster_domain.clone(),
         runs_controllers: options.runs(Part::Controllers),
         runs_scheduler: options.runs(Part::Scheduler),
+        seats: options.max_requests_inflight,
+        audit: audit(&options, data_dir)?,
         runs_node: options.runs(Part::Node),
         access: options.access_files(),
     };
@@ -77,6 +79,19 @@ pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
     parts.shutdown().await;
     server.close().await;
     outcome.transpose().map(drop)
+}
+
+fn audit(options: &Up, data_dir: &DataDir) -> Result<Option<AuditConfig>> {
+    let Some(policy_file) = options.audit_policy_file.clone() else {
+        ensure!(options.audit_log_path.is_none(), "--audit-log-path needs --audit-policy-file, which says what to log");
+        return Ok(None);
+    };
+    let log = AuditLog {
+        path: options.audit_log_path.clone().unwrap_or_else(|| data_dir.path().join("audit.log")),
+        max_bytes: u64::from(options.audit_log_maxsize.get()) << 20,
+        max_backups: options.audit_log_maxbackup,
+    };
+    Ok(Some(AuditConfig { policy_file, log }))
 }
 
 fn administrator() -> Identity {

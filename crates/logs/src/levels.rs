@@ -6,7 +6,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
 /// The crates that log. A module is one of these, or a path inside one.
-const PARTS: [&str; 12] = [
+const PARTS: [&str; 13] = [
     "admin",
     "client",
     "controllers",
@@ -18,6 +18,7 @@ const PARTS: [&str; 12] = [
     "scheduler",
     "server",
     "store",
+    "streams",
     "volumes",
 ];
 const LEVELS: [(&str, Level); 4] =

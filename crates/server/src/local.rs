@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use coracle_api::{
     ApiError,
-    request::{Action, Reply, Request, WatchEvent, WatchStream},
+    request::{Action, PatchType, Reply, Request, Target, WatchEvent, WatchStream},
 };
 use coracle_client::{Discovery, Transport};
 use coracle_store::EventKind;
 use futures_util::{StreamExt, future::BoxFuture, stream};
+use uuid::Uuid;
 
 use crate::{
     Caller,
+    access::Attributes,
+    audit::{self, Origin},
     pipeline::{Notice, Outcome, Pipeline, Watcher},
 };
 
@@ -20,6 +23,37 @@ pub struct Local {
     pub caller: Arc<Caller>,
     /// Owns the fields of writes that name no manager.
     pub manager: String,
+}
+
+impl Local {
+    /// Counts and audits the request like one from the network. It needs no seats: each part limits its own workers.
+    async fn observed(&self, request: Request) -> Result<Outcome, ApiError> {
+        let (pipeline, attributes) = (&self.pipeline, Attributes::of_request(&request));
+        let resource = pipeline.catalog.find(&request.target.resource).ok().map(|served| served.resource);
+        let is_apply = matches!(request.action, Action::Patch(PatchType::Apply, ..));
+        let mut meter = pipeline.metrics.requests.start(&attributes, resource, is_apply);
+        let record = pipeline.auditor.as_ref().and_then(|auditor| {
+            let (id, uri) = (&Uuid::new_v4().to_string(), path(&request.target).into());
+            let origin = Origin { id, uri, addresses: Vec::new(), agent: &self.manager };
+            auditor.begin(Some(&self.caller.user), &attributes, origin)
+        });
+        let outcome = audit::within(record.clone(), pipeline.handle(&self.caller, request)).await.outcome;
+        meter.code = match &outcome {
+            Ok(Outcome::Created(_)) => 201,
+            Ok(_) => 200,
+            Err(error) => error.code(),
+        };
+        record.iter().for_each(|record| record.set_code(meter.code));
+        outcome
+    }
+}
+
+/// Where the request would have gone over the network.
+fn path(Target { resource, namespace, name, subresource }: &Target) -> String {
+    let root = if resource.group.is_empty() { "/api" } else { "/apis" };
+    let scope = if namespace.is_empty() { "" } else { "namespaces" };
+    let parts = [root, &resource.group, &resource.version, scope, namespace, &resource.plural, name, subresource];
+    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("/")
 }
 
 impl Transport for Local {
@@ -35,7 +69,7 @@ impl Transport for Local {
             if let Some(backend) = self.pipeline.backend(&resource.group, &resource.version) {
                 return Box::pin(backend.call(&self.pipeline, &self.caller.user, request)).await;
             }
-            Ok(match self.pipeline.handle(&self.caller, request).await.outcome? {
+            Ok(match self.observed(request).await? {
                 Outcome::Object(object) | Outcome::Removed(object) => Reply::Object(object),
                 Outcome::Created(object) => Reply::Created(object),
                 Outcome::Status(status) => Reply::Status(status),

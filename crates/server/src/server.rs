@@ -23,6 +23,7 @@ use crate::{
         Policy,
         files::{AccessFiles, FileError},
     },
+    audit,
     http::Gateway,
     local::Local,
     pipeline::Pipeline,
@@ -45,12 +46,19 @@ pub struct Config {
     /// Whether these parts run in this process, which is what their ComponentStatus says.
     pub runs_controllers: bool,
     pub runs_scheduler: bool,
+    /// How many requests run at once, a long list counting as several.
+    pub seats: u32,
+    pub audit: Option<audit::Config>,
     /// Roles that upstream does not have are made only if some part runs.
     pub runs_node: bool,
     pub access: AccessFiles,
 }
 
 impl Config {
+    pub(crate) fn store_dir(&self) -> PathBuf {
+        self.data_dir.join(STORE)
+    }
+
     /// The cluster IP of the `kubernetes` Service.
     pub(crate) fn service_address(&self) -> Option<IpAddr> {
         self.service_range.hosts().find(|host| *host != self.service_range.network())
@@ -65,6 +73,8 @@ pub enum Error {
     Keys(#[from] coracle_pki::Error),
     #[error(transparent)]
     Access(#[from] FileError),
+    #[error(transparent)]
+    Audit(#[from] audit::Error),
     #[error("cannot make the cluster's own objects: {0}")]
     Bootstrap(#[from] ApiError),
 }

@@ -35,6 +35,8 @@ impl Scratch {
             cluster_domain: "cluster.local".into(),
             runs_controllers: false,
             runs_scheduler: false,
+            seats: crate::DEFAULT_SEATS,
+            audit: None,
             runs_node: false,
             access: self.1.clone(),
         };

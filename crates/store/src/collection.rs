@@ -23,6 +23,13 @@ pub struct Collection {
     name: Arc<str>,
 }
 
+/// How much a collection holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub objects: usize,
+    pub bytes: usize,
+}
+
 impl Collection {
     pub(crate) fn new(store: Store, id: CollectionId, name: &str) -> Self {
         Self { store, id, name: name.into() }
@@ -31,6 +38,11 @@ impl Collection {
     pub fn get(&self, namespace: &str, name: &str) -> Option<Object> {
         let key = key(namespace, name);
         self.store.shared().state.read()[self.id].objects().get(key.as_str()).cloned()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let contents = &self.store.shared().state.read()[self.id];
+        Usage { objects: contents.objects().len(), bytes: contents.live_bytes() }
     }
 
     /// The collection at the store's current revision.

@@ -20,7 +20,7 @@ mod store;
 mod watch;
 mod writer;
 
-pub use collection::Collection;
+pub use collection::{Collection, Usage};
 pub use error::{Expired, OpenError, ReadError, WatchEnded, WriteError};
 pub use key::Range;
 pub use snapshot::Snapshot;

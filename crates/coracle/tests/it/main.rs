@@ -1,9 +1,19 @@
 //! End-to-end tests, which run the built program as its users do.
 
+mod access;
+mod certificates;
 mod cluster;
 mod command_line;
 mod controllers;
+mod conversion;
 mod independent_client;
 mod node;
+mod operations;
+mod operator;
+mod outside;
 mod pods;
+mod proxies;
+mod quotas;
 mod scenarios;
+mod secrets;
+mod webhooks;

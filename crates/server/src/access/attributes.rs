@@ -116,6 +116,11 @@ impl<'a> Attributes<'a> {
         }
     }
 
+    /// Whether the response may stay open for as long as the client likes.
+    pub fn is_long_running(&self) -> bool {
+        self.verb == "watch" || matches!(self.subresource, "attach" | "exec" | "log" | "portforward" | "proxy")
+    }
+
     /// The value that the field selector demands of this field.
     pub fn required_field(&self, field: &str) -> Option<String> {
         let terms = parse_fields(&self.field_selector).ok()?;

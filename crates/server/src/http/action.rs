@@ -74,7 +74,7 @@ pub async fn read(
     })
 }
 
-async fn read_body(body: &mut Incoming) -> Result<Bytes, ApiError> {
+pub async fn read_body(body: &mut Incoming) -> Result<Bytes, ApiError> {
     let late = |_| ApiError::new(504, "Timeout", format!("the body did not arrive within {BODY_TIMEOUT:?}"));
     let reading = async {
         let mut kept = Vec::new();

@@ -5,13 +5,8 @@ use std::time::Duration;
 use coracle_api::ApiError;
 
 use super::query::Query;
-use crate::access::Attributes;
 
 const LONGEST: Duration = Duration::from_secs(60);
-
-pub fn is_exempt(request: &Attributes) -> bool {
-    request.verb == "watch" || matches!(request.subresource, "attach" | "exec" | "log" | "portforward" | "proxy")
-}
 
 /// Gives up on `work` after the time that the query's `timeout` asks for, and after a minute at the latest.
 pub async fn within<T>(query: &Query<'_>, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {

@@ -27,11 +27,10 @@ impl Peer {
 
 impl Gateway {
     pub(super) async fn identify(&self, peer: &Peer, request: &Parts) -> Result<Arc<Caller>, ApiError> {
-        let caller = self.authenticate(peer, request).await.map_err(|cause| {
+        self.authenticate(peer, request).await.map_err(|cause| {
             tracing::debug!(peer = %peer.address, cause, "cannot authenticate a request");
             ApiError::unauthorized()
-        })?;
-        self.impersonate(caller, &request.headers).await
+        })
     }
 
     /// A credential that does not hold is refused, and is not taken for the lack of one.

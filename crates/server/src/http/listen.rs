@@ -1,22 +1,26 @@
 //! Accepts connections and speaks TLS, HTTP/1.1 and HTTP/2 on them.
 
-use std::{convert::Infallible, error::Error, sync::Arc, time::Duration};
+use std::{convert::Infallible, error::Error, pin::pin, sync::Arc, time::Duration};
 
 use hyper::{
     server::conn::{http1, http2},
     service::service_fn,
 };
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{Gateway, identity::Peer};
+use super::{
+    Gateway,
+    identity::Peer,
+    stall::{self, Streams},
+};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a connection may be silent before it is closed (HTTP/1.1) or pinged (HTTP/2).
+/// How long a connection may go without a request. One of HTTP/2 that has some is pinged after this much silence.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 const MAX_STREAMS: u32 = 1000;
 const MAX_HEADER_BYTES: usize = 1 << 20;
@@ -60,13 +64,24 @@ impl Gateway {
             Box::pin(async move { Ok::<_, Infallible>(gateway.answer(&peer, request).await) })
         });
         if is_http2 {
-            let mut http2 = http2::Builder::new(TokioExecutor::new());
+            let streams = Streams::default();
+            let mut http2 = http2::Builder::new(streams.clone());
             http2.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT).max_concurrent_streams(MAX_STREAMS);
-            http2.max_header_list_size(MAX_HEADER_BYTES as u32).serve_connection(TokioIo::new(stream), service).await?;
+            http2.max_header_list_size(MAX_HEADER_BYTES as u32);
+            let mut connection = pin!(http2.serve_connection(TokioIo::new(stream), service));
+            tokio::select! {
+                ended = &mut connection => return Ok(ended?),
+                () = streams.idle(IDLE_TIMEOUT) => connection.as_mut().graceful_shutdown(),
+            }
+            // A request may have crossed the goodbye, but a client need not acknowledge it.
+            tokio::select! {
+                ended = connection => ended?,
+                () = streams.idle(HANDSHAKE_TIMEOUT) => {}
+            }
         } else {
             let mut http1 = http1::Builder::new();
             http1.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-            http1.serve_connection(TokioIo::new(stream), service).with_upgrades().await?;
+            stall::guard(http1.serve_connection(TokioIo::new(stream), service).with_upgrades()).await.transpose()?;
         }
         Ok(())
     }

@@ -4,6 +4,8 @@ mod accept;
 mod action;
 mod aggregated;
 mod deadline;
+mod delivery;
+mod diagnostics;
 mod documents;
 mod health;
 mod identity;
@@ -11,6 +13,7 @@ mod impersonation;
 mod issuer;
 mod links;
 mod listen;
+mod oversight;
 mod pod_streams;
 mod proxy;
 mod query;
@@ -18,6 +21,7 @@ mod render;
 mod resources;
 mod response;
 mod route;
+mod stall;
 mod table;
 mod tunnel;
 mod wanted;
@@ -31,9 +35,10 @@ use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    documents::Documents, identity::Peer, query::Query, render::Renderer, response::Response, route::ResourcePath,
+    delivery::Turns, documents::Documents, identity::Peer, oversight::Head, query::Query, response::Response,
+    route::ResourcePath,
 };
-use crate::{Caller, pipeline::Pipeline, relay::Relay, upkeep::Upkeep};
+use crate::{Caller, audit, pipeline::Pipeline, relay::Relay, upkeep::Upkeep};
 
 pub struct Gateway {
     pipeline: Arc<Pipeline>,
@@ -43,6 +48,7 @@ pub struct Gateway {
     to_nodes: Relay,
     /// For the proxy, which shows no certificate and checks none.
     to_workloads: Relay,
+    turns: Turns,
     shutdown: CancellationToken,
 }
 
@@ -54,37 +60,33 @@ impl Gateway {
         to_workloads: Relay,
         shutdown: CancellationToken,
     ) -> Self {
-        Self { documents: Documents::new(pipeline.clone()), pipeline, upkeep, to_nodes, to_workloads, shutdown }
+        Self {
+            documents: Documents::new(pipeline.clone()),
+            pipeline,
+            upkeep,
+            to_nodes,
+            to_workloads,
+            turns: Turns::new(),
+            shutdown,
+        }
     }
 
     async fn answer(&self, peer: &Peer, request: http::Request<Incoming>) -> Response {
         let (request, mut body) = request.into_parts();
-        let response = self.exchange(peer, &request, &mut body).await;
+        let response = self.oversee(peer, &request, &mut body).await;
         // A client that is still sending may not see the answer, and unread bytes would cost it the connection.
         action::drain(body).await;
-        response.unwrap_or_else(|error| Renderer::default().error(&error))
+        response
     }
 
     /// No path is routed, and no body is kept, before the caller is known to be allowed.
-    async fn exchange(&self, peer: &Peer, request: &Parts, body: &mut Incoming) -> Result<Response, ApiError> {
-        let (path, query) = (route::parse(request.uri.path()), Query::parse(request.uri.query()));
-        let attributes = wanted::attributes(request, path.as_ref(), &query);
-        let caller = self.identify(peer, request).await?;
-        self.pipeline.decide(&caller.user, &attributes).await.enforce(&caller.user, &attributes)?;
-        self.route(&caller, request, path.clone(), &query, body).await
-    }
-
-    async fn route(
-        &self,
-        caller: &Arc<Caller>,
-        request: &Parts,
-        path: Option<ResourcePath>,
-        query: &Query<'_>,
-        body: &mut Incoming,
-    ) -> Result<Response, ApiError> {
-        let is_long_running = deadline::is_exempt(&wanted::attributes(request, path.as_ref(), query));
-        let work = self.dispatch(caller, request, path, query, body);
-        if is_long_running { work.await } else { deadline::within(query, work).await }
+    async fn exchange(&self, caller: &Arc<Caller>, head: &Head<'_>, body: &mut Incoming) -> Result<Response, ApiError> {
+        let decision = self.pipeline.decide(&caller.user, &head.attributes).await;
+        audit::annotate("authorization.k8s.io/decision", if decision.allows() { "allow" } else { "forbid" });
+        audit::annotate("authorization.k8s.io/reason", &decision.reason);
+        decision.enforce(&caller.user, &head.attributes)?;
+        let work = self.dispatch(caller, head.parts, head.path.cloned(), head.query, body);
+        if head.attributes.is_long_running() { work.await } else { deadline::within(head.query, work).await }
     }
 
     async fn dispatch(
@@ -107,6 +109,7 @@ impl Gateway {
             Some(path) => self.resource(caller, request, path, query, body).await,
             None if let Some(response) = self.health(plain, query) => Ok(response),
             None if let Some(response) = self.issuer(plain) => Ok(response),
+            None if diagnostics::handles(plain) => Box::pin(self.diagnose(request, body)).await,
             None if let Some(response) = documents::version(plain) => Ok(response),
             None => self.documents.get(request, query).await,
         }

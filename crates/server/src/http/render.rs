@@ -79,18 +79,20 @@ impl Renderer {
         let (item, list) = (endpoint.message(), endpoint.served.resource.list.ok_or_else(ApiError::no_such_path)?);
         let list = if self.format.projection == Projection::Metadata { PartialObjectMetadataList::TYPE } else { list };
         let Page { metadata, items } = page;
-        let chunks = match self.format {
-            Format { projection: Projection::Table, .. } => {
+        let mut chunks = match self.format {
+            Format { projection: Projection::Table, encoding: Encoding::Yaml } => {
                 return Ok(self.finish(self.tabulator.table(endpoint, &metadata, &items, true)?));
             }
+            Format { projection: Projection::Table, .. } => self.tabulator.chunks(endpoint, &metadata, items),
             Format { encoding: Encoding::Protobuf, .. } => self.protobuf_list(item, list, &metadata, items),
-            _ => self.json_list(item, list, &metadata, items),
+            Format { encoding: Encoding::Yaml, .. } => self.yaml_list(item, list, &metadata, items),
+            Format { encoding: Encoding::Json, .. } => self.json_list(item, list, &metadata, items),
         };
-        Ok(if self.is_reformatted() {
-            self.finish(chunks.flatten().collect())
-        } else {
-            response::chunked(self.format.encoding.media_type(), chunks, self.may_gzip)
-        })
+        if self.format.encoding == Encoding::Json && self.is_pretty {
+            let mut depth = 0;
+            chunks = Box::new(chunks.map(move |chunk| indented(&chunk, &mut depth)));
+        }
+        Ok(response::chunked(self.format.encoding.media_type(), chunks, self.may_gzip))
     }
 
     /// The type and the bytes of what is shown of an object, unless that is a table.
@@ -116,17 +118,10 @@ impl Renderer {
         out
     }
 
-    fn is_reformatted(self) -> bool {
-        self.format.encoding == Encoding::Yaml || (self.format.encoding == Encoding::Json && self.is_pretty)
-    }
-
     fn finish(self, body: Vec<u8>) -> Response {
         let body = match self.format.encoding {
-            Encoding::Json if self.is_pretty => indented(&body),
-            // JSON is YAML too, should the tree be too deep to rebuild.
-            Encoding::Yaml => {
-                json::parse(&body).and_then(|tree| yaml::to_string(&tree)).map_or(body, String::into_bytes)
-            }
+            Encoding::Json if self.is_pretty => indented(&body, &mut 0),
+            Encoding::Yaml => as_yaml(&body).unwrap_or(body),
             _ => body,
         };
         response::chunked(self.format.encoding.media_type(), Box::new(iter::once(body)), self.may_gzip)
@@ -139,14 +134,29 @@ impl Renderer {
         metadata: &ListMeta,
         items: Vec<Object>,
     ) -> Chunks {
-        let mut head =
-            format!(r#"{{"kind":"{}","apiVersion":"{}","metadata":"#, list.kind, list.api_version).into_bytes();
-        json::write_item(ListMeta::TYPE, &metadata.encode(), &mut head);
+        let mut head = list_head(list, metadata);
         head.extend_from_slice(br#","items":["#);
         in_chunks(head, items, b"]}\n", move |index, object, out| {
             out.extend_from_slice(if index == 0 { b"" } else { b"," });
             let (r#type, bytes) = self.project(item, object);
             json::write_item(r#type, &bytes, out);
+        })
+    }
+
+    fn yaml_list(
+        self,
+        item: &'static MessageType,
+        list: &MessageType,
+        metadata: &ListMeta,
+        items: Vec<Object>,
+    ) -> Chunks {
+        let mut head = as_yaml(&[&list_head(list, metadata), &b"}"[..]].concat()).unwrap_or_default();
+        head.extend_from_slice(if items.is_empty() { b"items: []\n" } else { b"items:\n" });
+        in_chunks(head, items, b"", move |_, object, out| {
+            let ((r#type, bytes), mut entry) = (self.project(item, object), Vec::new());
+            json::write_item(r#type, &bytes, &mut entry);
+            let between = |before: &[u8], after: &[u8]| [before, &entry, after].concat();
+            out.extend(as_yaml(&between(b"[", b"]")).unwrap_or_else(|| between(b"- ", b"\n")));
         })
     }
 
@@ -172,6 +182,18 @@ impl Renderer {
     }
 }
 
+/// JSON up to the end of a list's metadata.
+fn list_head(list: &MessageType, metadata: &ListMeta) -> Vec<u8> {
+    let mut head = format!(r#"{{"kind":"{}","apiVersion":"{}","metadata":"#, list.kind, list.api_version).into_bytes();
+    json::write_item(ListMeta::TYPE, &metadata.encode(), &mut head);
+    head
+}
+
+/// `None` if the tree is too deep to rebuild. The JSON then has to do, since it is YAML too.
+fn as_yaml(text: &[u8]) -> Option<Vec<u8>> {
+    json::parse(text).and_then(|tree| yaml::to_string(&tree)).ok().map(String::into_bytes)
+}
+
 pub fn metadata_only(object: &Object) -> Vec<u8> {
     let mut bytes = Vec::new();
     wire::put_bytes(1, object.meta().bytes(), &mut bytes);
@@ -179,7 +201,7 @@ pub fn metadata_only(object: &Object) -> Vec<u8> {
 }
 
 /// Every chunk but the last has at least [`CHUNK_BYTES`].
-fn in_chunks(
+pub fn in_chunks(
     head: Vec<u8>,
     items: Vec<Object>,
     tail: &'static [u8],
@@ -200,9 +222,10 @@ fn in_chunks(
     }))
 }
 
-/// Spreads compact JSON over lines. A tree would lose the order of its keys.
-fn indented(compact: &[u8]) -> Vec<u8> {
-    let (mut out, mut depth, mut quoted, mut escaped) = (Vec::new(), 0, false, false);
+/// Spreads compact JSON over lines. A tree would lose the order of its keys. The text may be a chunk that begins
+/// after a value, at `depth`.
+fn indented(compact: &[u8], depth: &mut usize) -> Vec<u8> {
+    let (mut out, mut quoted, mut escaped) = (Vec::new(), false, false);
     let break_line =
         |out: &mut Vec<u8>, depth: usize| out.extend(iter::once(b'\n').chain(iter::repeat_n(b' ', 2 * depth)));
     let mut bytes = compact.iter().copied().peekable();
@@ -210,19 +233,19 @@ fn indented(compact: &[u8]) -> Vec<u8> {
         quoted ^= byte == b'"' && !escaped;
         escaped = byte == b'\\' && !escaped;
         if !quoted && matches!(byte, b'}' | b']') {
-            depth -= 1;
-            break_line(&mut out, depth);
+            *depth -= 1;
+            break_line(&mut out, *depth);
         }
         out.push(byte);
         match byte {
             _ if quoted => {}
             b':' => out.push(b' '),
-            b',' => break_line(&mut out, depth),
+            b',' => break_line(&mut out, *depth),
             b'{' | b'[' => match bytes.next_if(|next| matches!(next, b'}' | b']')) {
                 Some(close) => out.push(close),
                 None => {
-                    depth += 1;
-                    break_line(&mut out, depth);
+                    *depth += 1;
+                    break_line(&mut out, *depth);
                 }
             },
             _ => {}
@@ -235,7 +258,7 @@ fn indented(compact: &[u8]) -> Vec<u8> {
 mod tests {
     #[test]
     fn indenting_leaves_strings_and_empty_values_alone() {
-        let pretty = super::indented(br#"{"b":[1,{}],"a":"x,\":{"}"#);
+        let pretty = super::indented(br#"{"b":[1,{}],"a":"x,\":{"}"#, &mut 0);
         assert_eq!(String::from_utf8(pretty).unwrap(), "{\n  \"b\": [\n    1,\n    {}\n  ],\n  \"a\": \"x,\\\":{\"\n}");
     }
 }

@@ -1,5 +1,7 @@
 //! One request on its way through the pipeline, and the steps that all verbs share.
 
+use std::time::Instant;
+
 use coracle_api::{AnyKind, ApiError, Object, Revision, Time, request::WriteOptions, table::Resource};
 use coracle_kinds::Context;
 use coracle_store::WriteError;
@@ -35,6 +37,16 @@ pub enum Commit {
     Create,
     Update(Revision),
     Delete(Revision),
+}
+
+impl Commit {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update(_) => "update",
+            Self::Delete(_) => "delete",
+        }
+    }
 }
 
 impl<'a> Call<'a> {
@@ -97,8 +109,8 @@ impl<'a> Call<'a> {
         share: Option<Share<'_>>,
     ) -> Result<Option<Object>, ApiError> {
         let written = self.commit(commit, bytes, reserved).await?;
-        if let Some(share) = share.filter(|_| written.is_some()) {
-            share.publish().await;
+        if let Some((share, stored)) = share.zip(written.as_ref()) {
+            share.publish(stored.revision()).await;
         }
         Ok(written)
     }
@@ -115,6 +127,7 @@ impl<'a> Call<'a> {
             Commit::Create => self.pipeline.catalog.definitions.admit_create(self.served(), name).await?,
             _ => None,
         };
+        let start = Instant::now();
         let written = match (commit, self.options.dry_run) {
             (Commit::Create, true) if collection.get(namespace, name).is_some() => Err(WriteError::AlreadyExists),
             (Commit::Create, true) => Ok(Object::unversioned(&bytes)),
@@ -123,6 +136,9 @@ impl<'a> Call<'a> {
             (Commit::Update(read), false) => collection.update(namespace, name, read, bytes.into()).await,
             (Commit::Delete(read), false) => collection.delete(namespace, name, read, bytes.into()).await,
         };
+        if !self.options.dry_run {
+            self.pipeline.metrics.storage.note_write(self.resource(), commit.name(), start.elapsed());
+        }
         match written {
             Ok(object) => Ok(Some(object)),
             Err(WriteError::AlreadyExists | WriteError::NotFound | WriteError::Conflict { .. }) => Ok(None),

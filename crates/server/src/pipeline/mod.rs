@@ -37,7 +37,10 @@ use crate::{
     admission::{Accounts, Policies, Webhooks},
     aggregation::Aggregator,
     allocation::Ledger,
+    audit::{self, Auditor, Witness},
     catalog::{Catalog, Served},
+    flow::FlowControl,
+    metrics::Metrics,
     operations,
     services::Services,
 };
@@ -51,6 +54,9 @@ pub struct Pipeline {
     pub keys: Keys,
     pub access: Access,
     pub ledger: Ledger,
+    pub flow: Arc<FlowControl>,
+    pub auditor: Option<Arc<Auditor>>,
+    pub metrics: Metrics,
     pub accounts: Accounts,
     pub services: Services,
     pub webhooks: Webhooks,
@@ -76,7 +82,9 @@ pub struct Answer {
 }
 
 impl Pipeline {
-    pub fn new(config: Config, store: Store, keys: Keys, policy: Policy, itself: Caller) -> Result<Self, ApiError> {
+    pub fn new(config: Config, store: Store, keys: Keys, policy: Policy, itself: Caller) -> Result<Self, crate::Error> {
+        let auditor = config.audit.as_ref().map(Auditor::open).transpose()?;
+        let (flow, metrics) = (Arc::new(FlowControl::new(config.seats)), Metrics::default());
         let catalog = Catalog::new(&store);
         let access = Access::new(policy, &catalog);
         let (services, webhooks) = (Services::new(&store), Webhooks::default());
@@ -92,6 +100,9 @@ impl Pipeline {
             store,
             catalog,
             keys,
+            flow,
+            auditor,
+            metrics,
             itself,
         })
     }
@@ -138,13 +149,20 @@ impl Pipeline {
 
     pub async fn handle(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Answer {
         if matches!(request.action, Action::Get | Action::List(_) | Action::Watch(_)) {
-            return self.answer(caller, request).await;
+            return self.answer_on_record(caller, request).await;
         }
         // A write may have several steps. In a task of its own it finishes them even if its client hangs up.
         let (pipeline, caller) = (self.clone(), caller.clone());
-        let (_waiting, write) = abandon::attended(async move { pipeline.answer(&caller, request).await });
-        let write = tokio::spawn(write);
+        let (_waiting, write) = abandon::attended(async move { pipeline.answer_on_record(&caller, request).await });
+        let write = tokio::spawn(audit::carry(write));
         write.await.unwrap_or_else(|cause| Answer { outcome: Err(ApiError::internal(cause)), warnings: Vec::new() })
+    }
+
+    async fn answer_on_record(&self, caller: &Caller, request: Request) -> Answer {
+        let witness = Witness::of(self, &request);
+        let answer = self.answer(caller, request).await;
+        witness.into_iter().for_each(|witness| witness.saw(&answer.outcome));
+        answer
     }
 
     async fn answer(&self, caller: &Caller, request: Request) -> Answer {

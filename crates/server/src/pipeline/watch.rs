@@ -3,14 +3,14 @@
 use std::{collections::HashMap, future::pending, mem, pin::Pin, sync::Arc, time::Duration};
 
 use coracle_api::{ApiError, Object, Revision, meta::ListOptions};
-use coracle_store::{Delivery, Event, EventKind, Range, Start, Watch};
+use coracle_store::{Delivery, Event, EventKind, Range, Start, Watch, WatchEnded};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::{
     Call, options,
     selection::{ContentSelection, Selection},
 };
-use crate::catalog::Served;
+use crate::{catalog::Served, metrics::WatchMeter};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -25,6 +25,7 @@ pub struct Watcher {
     /// Set for the next bookmark or the end, whichever is first.
     alarm: Option<Pin<Box<Sleep>>>,
     has_ended: bool,
+    meter: WatchMeter,
 }
 
 /// Applies the terms that the store cannot, and so has to remember what its client has been shown.
@@ -71,6 +72,7 @@ impl Call<'_> {
             end: seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into())),
             alarm: None,
             has_ended: false,
+            meter: self.pipeline.metrics.storage.watch(self.resource()),
         };
         watcher.set_alarm();
         Ok(watcher)
@@ -121,7 +123,7 @@ impl Watcher {
             let notice = tokio::select! {
                 biased;
                 () = ring(&mut self.alarm) => self.on_alarm(),
-                delivery = self.watch.next() => match delivery.ok()? {
+                delivery = self.watch.next() => match delivery.inspect_err(|why| self.note_end(*why)).ok()? {
                     Delivery::Events(events) => Some(Notice::Events(events)),
                     Delivery::InitialEventsEnd(revision) => {
                         self.announces_initial_end.then_some(Notice::Bookmark { revision, ends_initial_events: true })
@@ -134,6 +136,7 @@ impl Watcher {
                     Ok(events) if events.is_empty() => {}
                     shown => {
                         self.has_ended = shown.is_err();
+                        self.meter.events.inc_by(shown.as_ref().map_or(0, Vec::len) as u64);
                         return Some(shown.map(Notice::Events));
                     }
                 },
@@ -155,6 +158,12 @@ impl Watcher {
             Some(sieve) => events.iter().filter_map(|event| sieve.pass(event)).collect(),
             None => events,
         })
+    }
+
+    fn note_end(&self, why: WatchEnded) {
+        if why == WatchEnded::Lagged {
+            self.meter.terminations.inc();
+        }
     }
 
     fn set_alarm(&mut self) {

@@ -38,12 +38,16 @@ impl Fixtures {
 
     /// An object of which `mend` copies the parts that are the server's into the stored one.
     pub fn mended<K: Kind>(name: &'static str, wanted: K, mend: fn(&mut K, &K)) -> Self {
+        Self::all_mended(name, [wanted], mend)
+    }
+
+    pub fn all_mended<K: Kind>(name: &'static str, wanted: impl IntoIterator<Item = K>, mend: fn(&mut K, &K)) -> Self {
         let mend = move |stored: &mut dyn AnyKind, wanted: &dyn AnyKind| {
             if let (Some(stored), Some(wanted)) = (stored.downcast_mut(), wanted.downcast_ref()) {
                 mend(stored, wanted);
             }
         };
-        Self { mend: Some(Box::new(mend)), ..Self::new(name, [wanted]) }
+        Self { mend: Some(Box::new(mend)), ..Self::new(name, wanted) }
     }
 
     pub fn exist(&self, pipeline: &Pipeline) -> bool {

@@ -4,6 +4,7 @@ mod api_services;
 mod definitions;
 mod events;
 mod fixtures;
+mod flow_control;
 mod kubernetes_service;
 mod system;
 
@@ -25,6 +26,7 @@ pub struct Upkeep {
     pipeline: Arc<Pipeline>,
     /// These depend on nothing, so they are written together and share a commit.
     foundation: [Fixtures; 4],
+    flow_control: [Fixtures; 2],
     service: Fixtures,
     authentication: Fixtures,
     endpoints: [Fixtures; 2],
@@ -39,11 +41,17 @@ impl Upkeep {
         let service = kubernetes_service::service(pipeline.config.service_address(), address.port());
         let endpoints = kubernetes_service::endpoints(allocation::family(address.ip()), reachable(address));
         let authentication = api_services::authentication(&pipeline.keys);
-        let upkeep = Self { pipeline, authentication, foundation, service, endpoints };
+        let flow_control = [flow_control::levels(), flow_control::schemas()];
+        let upkeep = Self { pipeline, flow_control, authentication, foundation, service, endpoints };
 
         let pipeline = &*upkeep.pipeline;
-        let (founded, repaired) = tokio::join!(ensure_all(&upkeep.foundation, pipeline), allocation::repair(pipeline));
+        let (flows, founded, repaired) = tokio::join!(
+            ensure_all(&upkeep.flow_control, pipeline),
+            ensure_all(&upkeep.foundation, pipeline),
+            allocation::repair(pipeline)
+        );
         founded?;
+        flow_control::apply(pipeline)?;
         // What users have done to these must not keep the server from starting, since only it lets them undo that.
         let (service, roles, authentication, ()) = tokio::join!(
             upkeep.service.ensure(pipeline),
@@ -51,7 +59,7 @@ impl Upkeep {
             upkeep.authentication.ensure(pipeline),
             upkeep.clear_endpoints(START_PATIENCE)
         );
-        report(repaired.and(service).and(roles).and(authentication));
+        report(flows.and(repaired).and(service).and(roles).and(authentication));
         Ok(upkeep)
     }
 
@@ -82,6 +90,7 @@ impl Upkeep {
         let keepers = join_all(self.all().map(|fixtures| fixtures.keep(pipeline)));
         tokio::join!(
             keepers,
+            flow_control::follow(pipeline),
             definitions::keep(pipeline),
             availability::keep(pipeline),
             restore_addresses(pipeline),
@@ -95,7 +104,11 @@ impl Upkeep {
     }
 
     fn all(&self) -> impl Iterator<Item = &Fixtures> {
-        self.foundation.iter().chain([&self.service, &self.authentication]).chain(&self.endpoints)
+        self.foundation
+            .iter()
+            .chain([&self.service, &self.authentication])
+            .chain(&self.flow_control)
+            .chain(&self.endpoints)
     }
 }
 
