@@ -1,7 +1,7 @@
 //! Keeps the limits and the usage in each ResourceQuota's status true.
 //!
-//! The server enforces the limits that the status shows. It raises the usage there when it admits something, and only
-//! this controller lowers it.
+//! The server enforces the limits that the status shows. It updates the usage there when it admits something, and
+//! leaves all other changes to this controller.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -78,7 +78,7 @@ impl Controller for Accountant {
         let Some(entry) = self.quotas.get(key) else { return Ok(Plan::default()) };
         let (quota, now): (ResourceQuota, _) = (entry.object.decode()?, Time::now());
         let (mut used, mut tallies) = (Amounts::new(), HashMap::new());
-        for watched in self.catalog.watched().iter().filter(|watched| watched.objects.is_synced()) {
+        for watched in self.catalog.watched().iter().filter(|it| it.served.namespaced && it.objects.is_synced()) {
             let resource = &watched.served.name;
             let Some(meter) = Meter::new(resource, &quota.spec.hard, &quota.spec) else { continue };
             let mut tally = earlier.remove(resource).unwrap_or_default();

@@ -18,13 +18,27 @@ use crate::pipeline::{Call, Edit};
 
 /// An account for each namespace in which a quota has been charged.
 #[derive(Default)]
-pub struct Accounts(Mutex<HashMap<String, Arc<Mutex<Account>>>>);
+pub struct Accounts(Mutex<HashMap<String, Arc<Account>>>);
 
 #[derive(Default)]
 struct Account {
-    /// By the quota's name.
-    tallies: HashMap<(String, ResourceName), Tally>,
+    books: Mutex<Books>,
+    /// Held while a status is written, so that one write of it serves all that have queued up.
+    publishing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Books {
+    /// By the quota's name and what it counts.
+    usages: HashMap<(String, ResourceName), Usage>,
     admitted: Vec<Arc<Admitted>>,
+}
+
+#[derive(Default)]
+struct Usage {
+    tally: Tally,
+    /// The quota's status has been told of all writes up to this one.
+    published: Revision,
 }
 
 /// A write that is on its way to the store.
@@ -46,7 +60,7 @@ struct Charge {
 /// Keeps a write's share of its quotas from other writes until it is dropped.
 pub struct Share<'a> {
     call: Call<'a>,
-    account: Arc<Mutex<Account>>,
+    account: Arc<Account>,
     write: Arc<Admitted>,
 }
 
@@ -71,14 +85,14 @@ impl<'a> Call<'a> {
             replaces: old.and_then(|old| old.metadata().resource_version.parse().ok()),
             charges,
         });
-        let shared = self.pipeline.accounts.open(self.namespace, &quotas);
-        let mut account = shared.lock();
-        account.tallies.retain(|(quota, _), _| quotas.get(self.namespace, quota).is_some());
+        let account = self.pipeline.accounts.open(self.namespace, &quotas);
+        let mut books = account.books.lock();
+        books.usages.retain(|(quota, _), _| quotas.get(self.namespace, quota).is_some());
         // Taken under the lock, so that it shows each write whose share has been given back.
         let objects = self.served().collection.snapshot();
         for charge in &write.charges {
-            let mut used = account.stored(self, charge, &objects)?;
-            for other in account
+            let mut used = books.usage(self, charge).count(self, charge, &objects)?;
+            for other in books
                 .admitted
                 .iter()
                 .filter(|it| it.resource == write.resource && it.is_pending(&objects, self.namespace))
@@ -91,9 +105,9 @@ impl<'a> Call<'a> {
         if self.options.dry_run {
             return Ok(None);
         }
-        account.admitted.push(write.clone());
-        drop(account);
-        Ok(Some(Share { call: *self, account: shared, write }))
+        books.admitted.push(write.clone());
+        drop(books);
+        Ok(Some(Share { call: *self, account, write }))
     }
 
     fn charges(
@@ -128,7 +142,7 @@ fn has_quota(quotas: &Snapshot, namespace: &str) -> bool {
 }
 
 impl Accounts {
-    fn open(&self, namespace: &str, quotas: &Snapshot) -> Arc<Mutex<Account>> {
+    fn open(&self, namespace: &str, quotas: &Snapshot) -> Arc<Account> {
         let mut accounts = self.0.lock();
         if accounts.len() > 2 * quotas.len() {
             accounts.retain(|namespace, account| Arc::strong_count(account) > 1 || has_quota(quotas, namespace));
@@ -137,11 +151,16 @@ impl Accounts {
     }
 }
 
-impl Account {
-    /// What the stored `objects` of the call's resource and namespace use of the charge's quota.
-    fn stored(&mut self, call: &Call, charge: &Charge, objects: &Snapshot) -> Result<Amounts, ApiError> {
-        let tally = self.tallies.entry((charge.quota.clone(), call.resource().into())).or_default();
-        Ok(tally.count(&charge.meter, objects.iter(&Range::namespace(call.namespace)), Time::now())?)
+impl Books {
+    fn usage(&mut self, call: &Call, charge: &Charge) -> &mut Usage {
+        self.usages.entry((charge.quota.clone(), call.resource().into())).or_default()
+    }
+}
+
+impl Usage {
+    /// What the stored `objects` in the call's namespace use of the charge's quota.
+    fn count(&mut self, call: &Call, charge: &Charge, objects: &Snapshot) -> Result<Amounts, ApiError> {
+        Ok(self.tally.count(&charge.meter, objects.iter(&Range::namespace(call.namespace)), Time::now())?)
     }
 }
 
@@ -173,33 +192,39 @@ impl Charge {
 }
 
 impl<'a> Share<'a> {
-    /// Shows the usage in the status of each quota, once the write has been tried. It is boxed because that is a write
-    /// too.
-    pub fn publish(self) -> BoxFuture<'a, ()> {
-        let (call, account, write) = (self.call, self.account.clone(), self.write.clone());
-        drop(self);
+    /// Makes each quota's status show the write, which was stored at `revision`. That is a write too, hence the box.
+    pub fn publish(self, revision: Revision) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            for charge in &write.charges {
-                let show = |quota: &mut dyn AnyKind| {
-                    let used = account.lock().stored(&call, charge, &call.served().collection.snapshot())?;
-                    quota
-                        .downcast_mut::<ResourceQuota>()
-                        .into_iter()
-                        .for_each(|it| it.status.used.extend(used.clone()));
-                    Ok(())
-                };
+            let _turn = self.account.publishing.lock().await;
+            for charge in &self.write.charges {
                 // If this fails the quota is gone, or its controller makes up for it.
-                _ = call
-                    .redirect(ResourceQuota::RESOURCE, call.namespace, &charge.quota, "status")
-                    .update(&Edit::Direct(&show))
-                    .await;
+                _ = self.publish_charge(charge, revision).await;
             }
         })
+    }
+
+    async fn publish_charge(&self, charge: &Charge, revision: Revision) -> Result<(), ApiError> {
+        let call = &self.call;
+        let used = {
+            let mut books = self.account.books.lock();
+            let (usage, objects) = (books.usage(call, charge), call.served().collection.snapshot());
+            if usage.published >= revision {
+                return Ok(());
+            }
+            usage.published = objects.revision();
+            usage.count(call, charge, &objects)?
+        };
+        let show = |quota: &mut dyn AnyKind| {
+            quota.downcast_mut::<ResourceQuota>().into_iter().for_each(|it| it.status.used.extend(used.clone()));
+            Ok(())
+        };
+        let status = call.redirect(ResourceQuota::RESOURCE, call.namespace, &charge.quota, "status");
+        status.update(&Edit::Direct(&show)).await.map(drop)
     }
 }
 
 impl Drop for Share<'_> {
     fn drop(&mut self) {
-        self.account.lock().admitted.retain(|other| !Arc::ptr_eq(other, &self.write));
+        self.account.books.lock().admitted.retain(|other| !Arc::ptr_eq(other, &self.write));
     }
 }
