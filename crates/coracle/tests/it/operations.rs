@@ -67,8 +67,8 @@ fn a_schema_applies_once_its_level_exists() {
             "nonResourceRules": [{"verbs": ["get"], "nonResourceURLs": ["/version"]}]});
         let spec = json!({"priorityLevelConfiguration": {"name": "guests"}, "rules": [rule]});
         let schema =
-            create(&admin, &format!("{FLOW}/flowschemas"), json!({"metadata": {"name": "guests"}, "spec": spec}));
-        let uid = schema.await["metadata"]["uid"].as_str().unwrap().to_owned();
+            create(&admin, &format!("{FLOW}/flowschemas"), json!({"metadata": {"name": "guests"}, "spec": spec})).await;
+        let uid = schema["metadata"]["uid"].as_str().unwrap().to_owned();
         dangling_becomes(&admin, "guests", "True").await;
         assert_ne!(schema_of("/version").await, uid);
 

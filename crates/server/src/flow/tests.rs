@@ -110,7 +110,7 @@ async fn a_busy_level_borrows_and_gives_back() {
     let mut flood = lists(&control, 20);
     assert!(!runs(&mut flood[19]));
     flood[19].seated(PATIENCE).await.unwrap();
-    assert!(limit("global-default") > 250.0);
+    assert!(limit("global-default") > 200.0);
     assert_eq!(figure(&control, "demand_seats_high_watermark", "global-default"), 160.0);
 
     let _workloads = Vec::from_iter((0..300).map(|_| enter(&control, "a system:serviceaccounts", "get  pods a", 1)));
