@@ -11,7 +11,7 @@ use coracle_rules::pod_security::{BadLabel, Policy, Standard};
 use coracle_store::Range;
 
 use super::{Change, Plugin};
-use crate::pipeline::Call;
+use crate::{audit, pipeline::Call};
 
 /// How many of a namespace's pods are judged when its level changes.
 const MAX_JUDGED: usize = 3000;
@@ -30,6 +30,7 @@ impl Plugin for PodSecurity {
             }
         } else if let Some(template) = template(object) {
             with_policy(call, |policy| {
+                note_violations(policy, &template.metadata, &template.spec);
                 warn(call, policy, &template.metadata, &template.spec);
             });
         } else if let Some(namespace) = object.downcast_ref().filter(|_| call.endpoint.subresource.is_none()) {
@@ -62,11 +63,19 @@ fn template(object: &dyn AnyKind) -> Option<&PodTemplateSpec> {
 
 fn enforce(call: &Call, policy: &Policy, pod: &Pod) -> Result<(), ApiError> {
     let (standard, Pod { metadata, spec, .. }) = (policy.enforce, pod);
+    audit::annotate("pod-security.kubernetes.io/enforce-policy", standard);
+    note_violations(policy, metadata, spec);
     if let Some(violations) = standard.violations(metadata, spec) {
         return Err(call.forbid(pod, format_args!("violates PodSecurity \"{standard}\": {violations}")));
     }
     warn(call, policy, metadata, spec);
     Ok(())
+}
+
+fn note_violations(policy: &Policy, metadata: &ObjectMeta, spec: &PodSpec) {
+    if let Some(complaint) = complaint(policy.audit, metadata, spec) {
+        audit::annotate("pod-security.kubernetes.io/audit-violations", complaint);
+    }
 }
 
 fn warn(call: &Call, policy: &Policy, metadata: &ObjectMeta, spec: &PodSpec) {

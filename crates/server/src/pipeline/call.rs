@@ -18,6 +18,8 @@ use crate::{
 /// What etcd allows, so that any cluster can move to it.
 const MAX_OBJECT_BYTES: usize = 3 << 19;
 const MAX_WARNINGS: usize = 100;
+/// The limit on each warning holds only once all together have this size.
+const UNCUT_WARNING_BYTES: usize = 4096;
 const MAX_WARNING_BYTES: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -179,8 +181,10 @@ pub struct Warnings(Mutex<Vec<String>>);
 impl Warnings {
     pub fn extend(&self, warnings: impl IntoIterator<Item = String>) {
         for mut warning in warnings {
-            warning.truncate(warning.floor_char_boundary(MAX_WARNING_BYTES));
             let mut kept = self.0.lock();
+            let room =
+                UNCUT_WARNING_BYTES.saturating_sub(kept.iter().filter(|it| **it != warning).map(String::len).sum());
+            warning.truncate(warning.floor_char_boundary(room.max(MAX_WARNING_BYTES)));
             if kept.len() < MAX_WARNINGS && !kept.contains(&warning) {
                 kept.push(warning);
             }
@@ -189,5 +193,15 @@ impl Warnings {
 
     pub fn into_vec(self) -> Vec<String> {
         self.0.into_inner()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn warnings_are_cut_only_when_together_they_are_long() {
+        let warnings = super::Warnings::default();
+        warnings.extend(["a", "a", "b", "c"].map(|letter| letter.repeat(3000)));
+        assert_eq!(Vec::from_iter(warnings.into_vec().iter().map(String::len)), [3000, 1096, 1024]);
     }
 }
