@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
-use jiff::{Timestamp, civil, tz::Offset};
+use jiff::{SignedDuration, civil::DateTime};
 
 use crate::library::url::Url;
 
@@ -55,16 +55,26 @@ fn starts_like(text: &str, model: &str) -> bool {
     text.len() >= model.len() && text.bytes().zip(model.bytes()).all(fits)
 }
 
-pub(crate) fn date(text: &str) -> Option<Timestamp> {
-    let date: civil::Date =
-        Some(text).filter(|text| text.len() == 10 && starts_like(text, "0000-00-00"))?.parse().ok()?;
-    Offset::UTC.to_timestamp(date.into()).ok()
+/// The start of a day.
+pub(crate) fn date(text: &str) -> Option<DateTime> {
+    Some(text).filter(|text| text.len() == 10 && starts_like(text, "0000-00-00"))?.parse().ok()
 }
 
-/// RFC 3339 alone, without the other forms that `jiff` reads.
-pub(crate) fn date_time(text: &str) -> Option<Timestamp> {
-    let has_offset = text.ends_with(['Z', 'z']) || text.bytes().rev().nth(2) == Some(b':');
-    Some(text).filter(|text| has_offset && starts_like(text, "0000-00-00T00:00:00"))?.parse().ok()
+/// A time of RFC 3339, without leap seconds, in UTC. A `jiff::Timestamp` could not hold the last day of 9999.
+pub(crate) fn date_time(text: &str) -> Option<DateTime> {
+    let (local, east_minutes) = match text.strip_suffix(['Z', 'z']) {
+        Some(local) => (local, 0),
+        None => {
+            let (local, offset) = text.split_at_checked(text.len().checked_sub(6)?)?;
+            let sign = [(1, "+00:00"), (-1, "-00:00")].into_iter().find(|(_, model)| starts_like(offset, model))?.0;
+            (local, sign * (offset[1..3].parse::<i64>().ok()? * 60 + offset[4..].parse::<i64>().ok()?))
+        }
+    };
+    let (whole, fraction) = local.split_once('.').unwrap_or((local, "0"));
+    let valid = whole.len() == 19 && starts_like(whole, "0000-00-00T00:00:00") && !whole.ends_with("60");
+    let valid = valid && fraction.bytes().all(|byte| byte.is_ascii_digit());
+    let local: DateTime = valid.then(|| format!("{whole}.{fraction:.9}"))?.parse().ok()?;
+    local.checked_sub(SignedDuration::from_mins(east_minutes)).ok()
 }
 
 /// The nanoseconds of a duration in Go's form, such as `-1h2.5s`.

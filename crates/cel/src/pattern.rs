@@ -162,7 +162,7 @@ fn translate_escape<'s>(rest: &'s str, out: &mut String) -> &'s str {
         }
         "p" | "P" | "x" if after.starts_with('{') => {
             let (escape, after) = rest.split_at(rest.find('}').map_or(rest.len(), |end| end + 1));
-            out.extend(["\\", escape]);
+            out.extend(["\\", &escape.replacen("p{^", "P{", 1)]);
             return after;
         }
         _ => &format!("\\{letter}"),

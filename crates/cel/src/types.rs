@@ -67,6 +67,15 @@ impl Type {
         Self::Optional(Arc::new(inner))
     }
 
+    /// What `type()` gives for a value of this type, if that is a plain one.
+    pub(crate) fn runtime_name(&self) -> Option<&'static str> {
+        match self {
+            Self::Duration => Some(DURATION),
+            Self::Timestamp => Some(TIMESTAMP),
+            other => named(&other.to_string()),
+        }
+    }
+
     pub(crate) fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Bytes)
     }

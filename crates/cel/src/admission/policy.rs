@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 
 use super::scope::{Defined, Expression, Variables};
 use super::{Compiler, Conditions, Decisions, Input, Role};
+use crate::error::Outcome;
 use crate::limits::REQUEST_BUDGET;
 use crate::meter::Meter;
 use crate::{Budget, EvalError, Value};
@@ -84,10 +85,11 @@ impl Policy {
             let (variables, mut verdict) =
                 (Variables::new(*input, params, namespace, &self.variables), Verdict::default());
             if applies {
-                let validated = self.validate(&variables, decisions, &mut verdict);
-                validated
-                    .and_then(|()| self.annotate(&variables, decisions, &mut verdict))
-                    .map_err(|it| it.to_string())?;
+                for step in [Self::validate, Self::annotate] {
+                    let mut budget = Budget::new(REQUEST_BUDGET);
+                    step(self, &variables, &mut Meter::new(&mut budget, Some(decisions)), &mut verdict)
+                        .map_err(|it| it.to_string())?;
+                }
             }
             Ok(verdict)
         });
@@ -98,19 +100,12 @@ impl Policy {
         (!self.ignores_errors).then_some(Failure { index, message, reason: None })
     }
 
-    fn validate<'a>(
-        &'a self,
-        variables: &Variables<'a>,
-        decisions: &Decisions,
-        verdict: &mut Verdict,
-    ) -> Result<(), EvalError> {
-        let mut budget = Budget::new(REQUEST_BUDGET);
-        let mut meter = Meter::new(&mut budget, Some(decisions));
+    fn validate<'a>(&'a self, variables: &Variables<'a>, meter: &mut Meter, verdict: &mut Verdict) -> Outcome<()> {
         for (index, validation) in self.validations.iter().enumerate() {
-            verdict.failures.extend(match validation.expression.evaluate(variables, &mut meter) {
+            verdict.failures.extend(match validation.expression.evaluate(variables, meter) {
                 Ok(Value::Bool(true)) => None,
                 Ok(_) => {
-                    let message = validation.message(variables, &mut meter)?;
+                    let message = validation.message(variables, meter)?;
                     Some(Failure { index, message, reason: validation.reason.clone() })
                 }
                 Err(EvalError::Failed(cause)) => self.error(index, cause),
@@ -120,16 +115,9 @@ impl Policy {
         Ok(())
     }
 
-    fn annotate<'a>(
-        &'a self,
-        variables: &Variables<'a>,
-        decisions: &Decisions,
-        verdict: &mut Verdict,
-    ) -> Result<(), EvalError> {
-        let mut budget = Budget::new(REQUEST_BUDGET);
-        let mut meter = Meter::new(&mut budget, Some(decisions));
+    fn annotate<'a>(&'a self, variables: &Variables<'a>, meter: &mut Meter, verdict: &mut Verdict) -> Outcome<()> {
         for (key, expression) in &self.annotations {
-            match expression.evaluate(variables, &mut meter) {
+            match expression.evaluate(variables, meter) {
                 Ok(value) => {
                     let text = value.as_str().unwrap_or_default().trim();
                     let text = &text[..text.floor_char_boundary(MAX_ANNOTATION)];
@@ -146,7 +134,7 @@ impl Policy {
 
 impl Validation {
     /// A computed message that fails, or is not one short line, gives way to the fixed one.
-    fn message<'a>(&'a self, variables: &Variables<'a>, meter: &mut Meter) -> Result<String, EvalError> {
+    fn message<'a>(&'a self, variables: &Variables<'a>, meter: &mut Meter) -> Outcome<String> {
         let computed = match self.computed_message.as_ref().map(|it| it.evaluate(variables, meter)) {
             Some(Err(EvalError::OutOfBudget)) => return Err(EvalError::OutOfBudget),
             other => other.and_then(Result::ok),

@@ -111,7 +111,9 @@ impl Checker<'_> {
         let cost = total(args.iter().map(|arg| arg.cost).chain([fit.price]));
         let function = overloads.function;
         let price = if fit.count > 1 { function.cost.when_ambiguous() } else { function.cost };
-        checked(Op::Call(function, price, args.into_iter().map(|arg| arg.op).collect()), fit.result, cost, extent)
+        let result_type = (overloads.name == "sum").then(|| Op::Type(fit.result.runtime_name().unwrap_or("int")));
+        let args = args.into_iter().map(|arg| arg.op).chain(result_type).collect();
+        checked(Op::Call(function, price, args), fit.result, cost, extent)
     }
 
     fn fit(&mut self, overloads: &Overloads, args: &[Checked]) -> Option<Fit> {

@@ -24,7 +24,7 @@ pub static FUNCTIONS: &[Function] = &[
             [Uint(number)] => Int(in_range((*number).into())?),
             [Double(number)] => Int(in_range(truncated(*number))?),
             [String(text)] => Int(converted(text.parse().ok(), "int")?),
-            [Timestamp(at)] => Int(in_range(at.as_nanosecond().div_euclid(1_000_000_000))?),
+            [Timestamp(at)] => Int(in_range(time::nanos(*at).div_euclid(1_000_000_000))?),
         },
     ),
     function(
@@ -78,7 +78,7 @@ pub static FUNCTIONS: &[Function] = &[
             [Timestamp(at)] => Timestamp(*at),
             [Int(seconds)] => time::from_nanos(i128::from(*seconds) * 1_000_000_000)?,
             [String(text)] => {
-                time::from_nanos(converted(formats::date_time(text), crate::types::TIMESTAMP)?.as_nanosecond())?
+                time::from_nanos(time::nanos(converted(formats::date_time(text), crate::types::TIMESTAMP)?))?
             },
         },
     ),
@@ -112,7 +112,7 @@ pub fn to_text<'a>(value: &Value<'a>) -> Outcome<Value<'a>> {
         Uint(number) => number.to_string(),
         Double(number) => shortest(*number),
         Bytes(bytes) => str::from_utf8(bytes).map_err(|_| failure("invalid UTF-8 in bytes"))?.into(),
-        Timestamp(at) => at.to_string(),
+        Timestamp(at) => format!("{at}Z"),
         Duration(nanos) => format!("{}s", (nanos / 1_000_000_000) as f64 + (nanos % 1_000_000_000) as f64 / 1e9),
         Ip(address) => address.to_string(),
         Cidr(range) => range.to_string(),

@@ -7,6 +7,7 @@ use crate::Value::{self, Bool, Bytes, Int, Map, String as Text};
 use crate::cost::Cost;
 use crate::error::{Outcome, failure, no_overload};
 use crate::meter::Meter;
+use crate::types::DURATION;
 use crate::value::{List, order, position};
 
 const SIZE: &[&str] = &["T -> int for string bytes list<A> map<A,B>"];
@@ -39,7 +40,7 @@ pub static FUNCTIONS: &[Function] = &[
         ".sum",
         &["list<T> -> T for int uint double duration"],
         Cost::Traverse,
-        run!(meter; [Value::List(list)] => sum(&list.items(meter)?, meter)?),
+        run!(meter; [Value::List(list), Value::Type(result)] => sum(&list.items(meter)?, result, meter)?),
     ),
     function(
         ".indexOf",
@@ -58,7 +59,10 @@ pub static FUNCTIONS: &[Function] = &[
         run! { meter;
             [Value::List(list), item] => index(position(list, (0..list.len()).rev(), item, meter)?),
             [Text(text), Text(part)] => index(last_in(text, part, text.len())),
-            [Text(text), Text(part), Int(from)] => index(last_in(text, part, start(text, *from)?)),
+            [Text(text), Text(part), Int(from)] => {
+                let from = start(text, *from)?;
+                index(last_in(text, part, from).filter(|_| from < text.len() || part.is_empty()))
+            },
         },
     ),
     function(
@@ -113,9 +117,15 @@ fn is_sorted(items: &[Value], meter: &mut Meter) -> Outcome<bool> {
     items.windows(2).try_fold(true, |sorted, pair| Ok(sorted && metered_order(&pair[0], &pair[1], meter)?.is_le()))
 }
 
-fn sum<'a>(items: &[Value<'a>], meter: &mut Meter) -> Outcome<Value<'a>> {
+/// The checker adds the type of the `result`, which an empty list cannot tell.
+fn sum<'a>(items: &[Value<'a>], result: &str, meter: &mut Meter) -> Outcome<Value<'a>> {
     match items {
-        [] => Ok(Int(0)),
+        [] => Ok(match result {
+            "uint" => Value::Uint(0),
+            "double" => Value::Double(0.0),
+            DURATION => Value::Duration(0),
+            _ => Int(0),
+        }),
         [first @ (Int(_) | Value::Uint(_) | Value::Double(_) | Value::Duration(_)), rest @ ..] => {
             rest.iter().try_fold(first.clone(), |sum, item| operators::add(&sum, item, meter))
         }

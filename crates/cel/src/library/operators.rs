@@ -45,8 +45,8 @@ pub static FUNCTIONS: &[Function] = &[
         Cost::Unit,
         run! {
             [Duration(a), Duration(b)] => Duration(exact(a.checked_sub(*b))?),
-            [Timestamp(at), Duration(span)] => time::from_nanos(at.as_nanosecond() - i128::from(*span))?,
-            [Timestamp(a), Timestamp(b)] => Duration(exact((a.as_nanosecond() - b.as_nanosecond()).try_into().ok())?),
+            [Timestamp(at), Duration(span)] => time::from_nanos(time::nanos(*at) - i128::from(*span))?,
+            [Timestamp(a), Timestamp(b)] => Duration(exact((time::nanos(*a) - time::nanos(*b)).try_into().ok())?),
             [a, b] => arithmetic(a, b, i128::checked_sub, |a, b| a - b)?,
         },
     ),
@@ -126,7 +126,7 @@ pub fn add<'a>(a: &Value<'a>, b: &Value<'a>, meter: &mut Meter) -> Outcome<Value
         (List(a), List(b)) => a.concatenate(b, meter),
         (Duration(a), Duration(b)) => exact(a.checked_add(*b)).map(Duration),
         (Timestamp(at), Duration(span)) | (Duration(span), Timestamp(at)) => {
-            time::from_nanos(at.as_nanosecond() + i128::from(*span))
+            time::from_nanos(time::nanos(*at) + i128::from(*span))
         }
         _ => arithmetic(a, b, i128::checked_add, |a, b| a + b),
     }

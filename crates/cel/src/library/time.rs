@@ -1,5 +1,6 @@
 //! The parts of timestamps and durations.
 
+use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
 
@@ -8,8 +9,8 @@ use crate::Value::{self, Duration, Int, Timestamp};
 use crate::cost::Cost;
 use crate::error::{Outcome, failure, no_overload};
 
-/// The start of the year 1.
-const EARLIEST_NANOS: i128 = -62_135_596_800_000_000_000;
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+const EARLIEST: DateTime = DateTime::constant(1, 1, 1, 0, 0, 0, 0);
 
 const OF_DATE: &[&str] = &["timestamp -> int", "timestamp string -> int"];
 const OF_TIME: &[&str] = &["T -> int for timestamp duration", "timestamp string -> int"];
@@ -29,9 +30,13 @@ pub static FUNCTIONS: &[Function] = &[
     function(".getMilliseconds", OF_TIME, Cost::Unit, |args, _| part(args, 1, |at| at.millisecond().into())),
 ];
 
-pub fn from_nanos<'a>(nanos: i128) -> Outcome<Value<'a>> {
-    let in_range = (EARLIEST_NANOS..=jiff::Timestamp::MAX.as_nanosecond()).contains(&nanos);
-    let at = in_range.then(|| jiff::Timestamp::from_nanosecond(nanos).ok()).flatten();
+pub fn nanos(at: DateTime) -> i128 {
+    at.duration_since(EPOCH).as_nanos()
+}
+
+pub fn from_nanos<'a>(since_epoch: i128) -> Outcome<Value<'a>> {
+    let in_range = (nanos(EARLIEST)..=nanos(DateTime::MAX)).contains(&since_epoch);
+    let at = in_range.then(|| EPOCH.saturating_add(SignedDuration::from_nanos_i128(since_epoch)));
     at.map(Timestamp).ok_or_else(|| failure("timestamp overflow"))
 }
 
@@ -42,10 +47,11 @@ fn part<'a>(args: &[Value], millis: i64, field: fn(DateTime) -> i64) -> Outcome<
 
 fn local(args: &[Value]) -> Outcome<DateTime> {
     match args {
-        [Timestamp(at)] => Ok(Offset::UTC.to_datetime(*at)),
+        [Timestamp(at)] => Ok(*at),
         [Timestamp(at), Value::String(name)] => {
             let zone = zone(name).ok_or_else(|| failure(format_args!("unknown time zone {}", &**name)))?;
-            Ok(zone.to_datetime(*at))
+            let offset = zone.to_offset(Offset::UTC.to_timestamp(*at).unwrap_or(jiff::Timestamp::MAX));
+            Ok(at.saturating_add(offset.duration_since(Offset::UTC)))
         }
         _ => no_overload(),
     }

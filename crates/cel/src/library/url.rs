@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode, utf8_percent_encode};
 
 use super::{Function, function, run};
 use crate::Value::{self, Bool, String as Text};
@@ -43,7 +43,7 @@ pub static FUNCTIONS: &[Function] = &[
         PART,
         Cost::Unit,
         run!([Value::Url(url)] => {
-            Value::text(&utf8_percent_encode(&url.path, ESCAPED_IN_PATH).to_string())
+            Value::text(&escaped(&url.path))
         }),
     ),
     function(
@@ -81,6 +81,7 @@ impl Url {
         let valid = !text.contains(|each: char| each.is_ascii_control())
             && has_only(user, "-._:~!$&'()*+,;=%@")
             && is_host(host)
+            && (authority.is_empty() || !path.is_empty() || !after_scheme[rest.len()..].starts_with('#'))
             && [user, path].into_iter().all(has_whole_escapes);
         valid.then(|| Self {
             scheme: scheme.to_ascii_lowercase(),
@@ -94,6 +95,15 @@ impl Url {
     pub(crate) fn length(&self) -> usize {
         self.scheme.len() + self.after_scheme.len()
     }
+}
+
+/// A path keeps its spelling unless something in it needs escaping.
+fn escaped(path: &str) -> String {
+    const RESPELLED: &AsciiSet = &ESCAPED_IN_PATH.add(b'%').add(b'?').add(b'#').add(b'[').add(b']');
+    if utf8_percent_encode(path, ESCAPED_IN_PATH).to_string() == path {
+        return path.into();
+    }
+    percent_encode(&Vec::from_iter(percent_decode_str(path)), RESPELLED).to_string()
 }
 
 fn has_only(text: &str, punctuation: &str) -> bool {

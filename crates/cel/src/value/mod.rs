@@ -12,7 +12,7 @@ pub(crate) use compare::{equal, order, position};
 use coracle_api::Quantity;
 use coracle_api::authorization::SubjectAccessReviewStatus;
 use ipnet::IpNet;
-use jiff::Timestamp;
+use jiff::civil::DateTime;
 use serde_json::Value as Json;
 
 use crate::cost::{Form, Measure};
@@ -35,7 +35,8 @@ pub enum Value<'a> {
     Bytes(Rc<[u8]>),
     /// In nanoseconds.
     Duration(i64),
-    Timestamp(Timestamp),
+    /// In UTC.
+    Timestamp(DateTime),
     Type(&'static str),
     List(List<'a>),
     Map(Map<'a>),

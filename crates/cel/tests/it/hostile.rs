@@ -52,6 +52,11 @@ fn work_that_has_no_price_upstream_still_meets_the_limit() {
     let mut subject = Subject::load();
     subject.value["text"] = "a".repeat(1 << 20).into();
     subject.value["many"] = json!(vec![0; 20_000]);
+    let outcome = subject.outcome("self.many.all(a, self.text.contains('b') || true)", false);
+    assert_eq!(outcome, ("fails", EvalError::CallLimit.to_string()));
+    // A smaller budget shows the same, sooner.
+    subject.budget = 150_000;
+    subject.value["text"] = "a".repeat(300_000).into();
     for expression in [
         "self.many.all(a, self.many.all(b, a == b))".to_owned(),
         "self.many.all(a, size(self.text) > 0)".into(),
@@ -65,7 +70,7 @@ fn work_that_has_no_price_upstream_still_meets_the_limit() {
         format!("[dyn(1)]{}.all(x, '%s'.format([x]) != '')", ".map(x, dyn([x, x]))".repeat(60)),
     ] {
         let outcome = subject.outcome(&format!("{expression} || true"), false);
-        assert_eq!(outcome, ("fails", EvalError::CallLimit.to_string()), "{expression}");
+        assert_eq!(outcome, ("fails", EvalError::OutOfBudget.to_string()), "{expression}");
     }
 }
 

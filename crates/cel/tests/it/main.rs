@@ -17,13 +17,18 @@ use serde_json::Value as Json;
 struct Subject {
     declared: Declared,
     value: Json,
+    budget: u64,
 }
 
 impl Subject {
     fn load() -> Self {
         let mut file = parse_yaml(include_str!("../cases/subject.yaml"));
         let schema = json::from_value(&file["schema"]).expect("it is a schema");
-        Self { declared: Declared::of_schema(&schema, false).expect("it has a type"), value: file["value"].take() }
+        Self {
+            declared: Declared::of_schema(&schema, false).expect("it has a type"),
+            value: file["value"].take(),
+            budget: REQUEST_BUDGET,
+        }
     }
 
     /// The first word of the line that states what comes of `expression`, and the detail.
@@ -34,7 +39,7 @@ impl Subject {
             Err(cause) => return ("refused", cause.to_string()),
         };
         let variables = [("self", Value::read(&self.value, &self.declared))];
-        match program.evaluate(&variables, &mut Budget::new(REQUEST_BUDGET)) {
+        match program.evaluate(&variables, &mut Budget::new(self.budget)) {
             Ok(value) => (if value.as_bool() == Some(true) { "true" } else { "false" }, String::new()),
             Err(cause) => ("fails", cause.to_string()),
         }

@@ -1,13 +1,16 @@
 //! Runs a program.
 
+mod loops;
+
 use std::collections::BTreeMap;
 
+use self::loops::{Gathered, Range, Vote};
 use crate::cost::{Cost, Measure, NEW_LIST, NEW_MAP};
 use crate::error::{Outcome, failure, no_overload};
 use crate::library::Function;
 use crate::limits::{DEPTH, EVALUATION_DEPTH};
 use crate::meter::{Meter, SLOT, STEP};
-use crate::program::{Access, Binding, Fold, Item, Loop, Op, Scope};
+use crate::program::{Access, Binding, Item, Loop, Op, Scope};
 use crate::value::{Key, List, Map};
 use crate::{EvalError, Program, Value};
 
@@ -20,30 +23,6 @@ struct Evaluator<'a, 'e, 'm> {
     scope: &'e dyn Scope<'a>,
     meter: &'e mut Meter<'m>,
     locals: Vec<Value<'a>>,
-}
-
-/// `&&`, `||`, `all` and `exists`: the value that decides them wins over a failure, wherever the two stand.
-struct Vote {
-    decisive: bool,
-    failure: Option<EvalError>,
-}
-
-impl Vote {
-    /// Whether `term` has decided it.
-    fn cast(&mut self, term: Outcome<bool>) -> Outcome<bool> {
-        match term {
-            Ok(flag) => Ok(flag == self.decisive),
-            Err(failure @ EvalError::Failed(_)) => {
-                self.failure.get_or_insert(failure);
-                Ok(false)
-            }
-            Err(exhausted) => Err(exhausted),
-        }
-    }
-
-    fn undecided<'a>(self) -> Outcome<Value<'a>> {
-        self.failure.map_or(Ok(Value::Bool(!self.decisive)), Err)
-    }
 }
 
 impl<'a> Evaluator<'a, '_, '_> {
@@ -107,7 +86,7 @@ impl<'a> Evaluator<'a, '_, '_> {
     }
 
     fn logic(&mut self, decisive: bool, terms: &'a [Op]) -> Outcome<Value<'a>> {
-        let mut vote = Vote { decisive, failure: None };
+        let mut vote = Vote::new(decisive);
         for term in terms {
             if vote.cast(self.test(term))? {
                 return Ok(Value::Bool(decisive));
@@ -231,93 +210,4 @@ fn apply<'a>(function: &Function, cost: Cost, args: &[Value<'a>], meter: &mut Me
 fn new_key<'a>(key: Value<'a>, meter: &mut Meter) -> Outcome<Key<'a>> {
     meter.exert(SLOT + key.bulk())?;
     Key::new(key)
-}
-
-/// What a loop goes over.
-enum Range<'a> {
-    List(List<'a>),
-    Entries(Vec<(Value<'a>, Value<'a>)>),
-}
-
-impl<'a> Range<'a> {
-    fn of(value: Value<'a>, meter: &mut Meter) -> Outcome<Self> {
-        match value {
-            Value::List(list) => Ok(Self::List(list)),
-            Value::Map(map) => map.entries(meter).map(Self::Entries),
-            other => Err(failure(format_args!("got '{}', expected iterable type", other.type_name()))),
-        }
-    }
-
-    fn len(&self) -> usize {
-        match self {
-            Self::List(list) => list.len(),
-            Self::Entries(entries) => entries.len(),
-        }
-    }
-
-    /// Pushes the variables of one turn, and returns its index or key.
-    fn bind(&self, index: usize, pairs: bool, locals: &mut Vec<Value<'a>>, meter: &mut Meter) -> Outcome<Value<'a>> {
-        let (key, value) = match self {
-            Self::List(list) => (Value::count(index), list.get(index, meter)?),
-            Self::Entries(entries) => entries[index].clone(),
-        };
-        match self {
-            _ if pairs => locals.extend([key.clone(), value]),
-            Self::List(_) => locals.push(value),
-            Self::Entries(_) => locals.push(key.clone()),
-        }
-        Ok(key)
-    }
-}
-
-/// What a loop has made of its turns so far.
-enum Gathered<'a> {
-    Vote(Vote),
-    Count(usize),
-    List(Vec<Value<'a>>),
-    Map { entries: BTreeMap<Key<'a>, Value<'a>>, merges: bool },
-}
-
-impl<'a> Gathered<'a> {
-    fn new(fold: Fold) -> Self {
-        match fold {
-            Fold::All | Fold::Exists => Self::Vote(Vote { decisive: fold == Fold::Exists, failure: None }),
-            Fold::ExistsOne => Self::Count(0),
-            Fold::List => Self::List(Vec::new()),
-            Fold::Values | Fold::Entries => Self::Map { entries: BTreeMap::new(), merges: fold == Fold::Entries },
-        }
-    }
-
-    /// The result, if this turn decides it.
-    fn add(&mut self, key: Value<'a>, turn: Outcome<Option<Value<'a>>>, meter: &mut Meter) -> Outcome<Option<bool>> {
-        let Some(outcome) = turn.transpose() else { return Ok(None) };
-        let flag = |outcome: Outcome<Value>| outcome?.as_bool().map_or_else(no_overload, Ok);
-        match self {
-            Self::Vote(vote) => return Ok(vote.cast(flag(outcome))?.then_some(vote.decisive)),
-            Self::Count(count) => *count += usize::from(flag(outcome)?),
-            Self::List(items) => items.push(outcome?),
-            Self::Map { entries, merges } => {
-                let added = match outcome? {
-                    value if !*merges => vec![(key, value)],
-                    Value::Map(map) => map.entries(meter)?,
-                    _ => return no_overload(),
-                };
-                for (key, value) in added {
-                    if entries.insert(new_key(key, meter)?, value).is_some() {
-                        return Err(failure("insert failed: key already exists"));
-                    }
-                }
-            }
-        }
-        Ok(None)
-    }
-
-    fn finish(self) -> Outcome<Value<'a>> {
-        match self {
-            Self::Vote(vote) => vote.undecided(),
-            Self::Count(count) => Ok(Value::Bool(count == 1)),
-            Self::List(items) => Ok(List::of(items)),
-            Self::Map { entries, .. } => Ok(Map::of(entries)),
-        }
-    }
 }
