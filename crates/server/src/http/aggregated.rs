@@ -6,7 +6,7 @@ use coracle_api::ApiError;
 use http::{header, request::Parts};
 use hyper::body::Incoming;
 
-use super::{Gateway, response::Response, route::ResourcePath, tunnel};
+use super::{Gateway, oversight::Head, response::Response, route::ResourcePath, tunnel};
 use crate::{Caller, aggregation::Backend};
 
 impl Gateway {
@@ -26,10 +26,10 @@ impl Gateway {
         &self,
         backend: &Backend,
         caller: &Caller,
-        request: &Parts,
+        head: &Head<'_>,
         body: &mut Incoming,
     ) -> Result<Response, ApiError> {
-        let onward = tunnel::onward(request, request.uri.path_and_query().map_or("/", |it| it.as_str()))?;
+        let onward = tunnel::forwarded(head, head.parts.uri.path_and_query().map_or("/", |it| it.as_str()))?;
         let send = |body| backend.serve(&self.pipeline, &caller.user, onward.map(|()| body));
         let answer = tunnel::with_body(body, send).await?;
         // The client would follow it with its credentials.
@@ -37,6 +37,6 @@ impl Gateway {
             let cause = "the backend attempted to redirect this request, which is not permitted";
             return Err(ApiError::new(502, "InternalError", cause));
         }
-        Ok(tunnel::back(request, answer))
+        Ok(tunnel::back(head.parts, answer))
     }
 }

@@ -30,14 +30,10 @@ mod watch;
 use std::sync::Arc;
 
 use coracle_api::ApiError;
-use http::request::Parts;
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    delivery::Turns, documents::Documents, identity::Peer, oversight::Head, query::Query, response::Response,
-    route::ResourcePath,
-};
+use self::{delivery::Turns, documents::Documents, identity::Peer, oversight::Head, response::Response};
 use crate::{Caller, audit, pipeline::Pipeline, relay::Relay, upkeep::Upkeep};
 
 pub struct Gateway {
@@ -85,28 +81,22 @@ impl Gateway {
         audit::annotate("authorization.k8s.io/decision", if decision.allows() { "allow" } else { "forbid" });
         audit::annotate("authorization.k8s.io/reason", &decision.reason);
         decision.enforce(&caller.user, &head.attributes)?;
-        let work = self.dispatch(caller, head.parts, head.path.cloned(), head.query, body);
+        let work = self.dispatch(caller, head, body);
         if head.attributes.is_long_running() { work.await } else { deadline::within(head.query, work).await }
     }
 
-    async fn dispatch(
-        &self,
-        caller: &Arc<Caller>,
-        request: &Parts,
-        path: Option<ResourcePath>,
-        query: &Query<'_>,
-        body: &mut Incoming,
-    ) -> Result<Response, ApiError> {
+    async fn dispatch(&self, caller: &Arc<Caller>, head: &Head<'_>, body: &mut Incoming) -> Result<Response, ApiError> {
+        let Head { parts: request, path, query, .. } = *head;
         let plain = request.uri.path();
         match path {
-            _ if let Some(backend) = self.backend(request, path.as_ref()) => {
-                Box::pin(self.delegate(&backend, caller, request, body)).await
+            _ if let Some(backend) = self.backend(request, path) => {
+                Box::pin(self.delegate(&backend, caller, head, body)).await
             }
-            Some(path) if proxy::handles(&path) => Box::pin(self.proxy(caller, request, &path.target, body)).await,
+            Some(path) if proxy::handles(path) => Box::pin(self.proxy(caller, head, &path.target, body)).await,
             Some(path) if pod_streams::handles(&path.target) => {
                 Box::pin(self.pod_stream(caller, request, &path.target, query)).await
             }
-            Some(path) => self.resource(caller, request, path, query, body).await,
+            Some(path) => self.resource(caller, request, path.clone(), query, body).await,
             None if let Some(response) = self.health(plain, query) => Ok(response),
             None if let Some(response) = self.issuer(plain) => Ok(response),
             None if diagnostics::handles(plain) => Box::pin(self.diagnose(request, body)).await,

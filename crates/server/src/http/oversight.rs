@@ -33,7 +33,7 @@ use crate::{
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(15);
 /// For the whole body of a response that is not meant to stay open.
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
-const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
+pub const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 const MAX_ID_BYTES: usize = 64;
 const MAX_CLAIMED_ADDRESSES: usize = 16;
 
@@ -43,6 +43,8 @@ pub struct Head<'a> {
     pub path: Option<&'a ResourcePath>,
     pub query: &'a Query<'a>,
     pub attributes: Attributes<'a>,
+    pub client: IpAddr,
+    pub id: &'a HeaderValue,
 }
 
 /// What lasts until the response has been sent. Dropping it frees the seats, and counts and records the request.
@@ -69,9 +71,10 @@ impl Gateway {
     pub(super) async fn oversee(&self, peer: &Peer, parts: &Parts, body: &mut Incoming) -> Response {
         let (path, query) = (route::parse(parts.uri.path()), Query::parse(parts.uri.query()));
         let attributes = wanted::attributes(parts, path.as_ref(), &query);
-        let head = Head { parts, path: path.as_ref(), query: &query, attributes };
+        let (client, id) = (peer.address.ip(), request_id(parts));
+        let head = Head { parts, path: path.as_ref(), query: &query, attributes, client, id: &id };
         let served = head.path.and_then(|path| self.pipeline.catalog.find(&path.target.resource).ok());
-        let (meter, id) = (self.meter(&head, served.as_deref()), request_id(parts));
+        let meter = self.meter(&head, served.as_deref());
         let (request, verb) = (id.to_str().unwrap_or_default(), head.attributes.verb);
 
         let caller = self.identify(peer, parts).await;
@@ -93,7 +96,7 @@ impl Gateway {
             visit.record.iter().for_each(|record| record.set_status(&error.0));
             Renderer::default().error(&error)
         });
-        response.headers_mut().insert(AUDIT_ID, id);
+        response.headers_mut().insert(AUDIT_ID, id.clone());
         self.send(response, visit, &head.attributes, served.as_deref())
     }
 

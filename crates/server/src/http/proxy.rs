@@ -7,13 +7,14 @@ use coracle_api::{
     core::{Node, NodeProxyOptions, ObjectReference, Pod, PodProxyOptions, Service, ServiceProxyOptions},
     request::Target,
 };
-use http::{HeaderValue, Method, header, request::Parts, uri::Scheme};
+use http::{HeaderValue, Method, header, uri::Scheme};
 use hyper::body::Incoming;
 use tokio::net::lookup_host;
 
 use super::{
     Gateway,
     links::Links,
+    oversight::Head,
     pod_streams,
     response::{self, PLAIN_TEXT, Response},
     route::ResourcePath,
@@ -49,26 +50,26 @@ impl Gateway {
     pub(super) async fn proxy(
         &self,
         caller: &Caller,
-        request: &Parts,
+        head: &Head<'_>,
         target: &Target,
         body: &mut Incoming,
     ) -> Result<Response, ApiError> {
+        let request = head.parts;
         let (prefix, tail) = split_path(request.uri.path(), !target.namespace.is_empty());
         let (tail, warnings) = self.admit_proxy(caller, target, tail).await?;
         let Destination { relay, scheme, address } = self.destination(target).await?;
         let query = request.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let value = |text: String| HeaderValue::try_from(text).map_err(ApiError::bad_request);
         // Relative links in the page work only below the slash.
         if tail.is_empty()
             && matches!(request.method, Method::GET | Method::HEAD)
             && !request.headers.contains_key(header::UPGRADE)
         {
             let mut response = response::with_status(301, response::whole(PLAIN_TEXT, ""));
-            response.headers_mut().insert(header::LOCATION, value(format!("{prefix}/{query}"))?);
+            let location = HeaderValue::try_from(format!("{prefix}/{query}")).map_err(ApiError::bad_request)?;
+            response.headers_mut().insert(header::LOCATION, location);
             return Ok(response);
         }
-        let mut onward = tunnel::onward(request, &format!("/{}{query}", tail.strip_prefix('/').unwrap_or(&tail)))?;
-        onward.headers_mut().insert("x-forwarded-uri", value(format!("{prefix}{tail}"))?);
+        let mut onward = tunnel::forwarded(head, &format!("/{}{query}", tail.strip_prefix('/').unwrap_or(&tail)))?;
         // The links of a compressed page could not be mended.
         onward.headers_mut().remove(header::ACCEPT_ENCODING);
         let answer = tunnel::with_body(body, |body| relay.send(scheme, &address, onward.map(|()| body))).await;

@@ -18,7 +18,11 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::response::Response;
+use super::{
+    accept::header_text,
+    oversight::{AUDIT_ID, Head},
+    response::Response,
+};
 use crate::relay::{self, AnyError, Body};
 
 /// These concern one connection and not the request.
@@ -49,6 +53,25 @@ pub fn onward(original: &Parts, path_and_query: &str) -> Result<Request<()>, Api
         headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(header::UPGRADE, protocol.clone());
     }
+    Ok(request)
+}
+
+/// The same with the headers by which a proxy says where a request has come from.
+pub fn forwarded(Head { parts, client, id, .. }: &Head, path_and_query: &str) -> Result<Request<()>, ApiError> {
+    let (mut request, client) = (onward(parts, path_and_query)?, client.to_string());
+    let hops =
+        Vec::from_iter(listed(&parts.headers, HeaderName::from_static("x-forwarded-for")).chain([&*client])).join(", ");
+    let host = parts.uri.authority().map_or_else(|| header_text(&parts.headers, header::HOST), |it| it.as_str());
+    let origin = [
+        ("x-forwarded-for", &*hops),
+        ("x-forwarded-host", host),
+        ("x-forwarded-proto", "https"),
+        ("x-forwarded-uri", parts.uri.path()),
+    ];
+    for (name, value) in origin {
+        request.headers_mut().insert(name, value.try_into().map_err(ApiError::bad_request)?);
+    }
+    request.headers_mut().insert(AUDIT_ID, (*id).clone());
     Ok(request)
 }
 

@@ -10,6 +10,7 @@ use coracle_cel::admission::{Conditions, Input, settle};
 
 use crate::{
     admission::{Attempt, Selectors, View},
+    audit,
     catalog::Served,
     remote::Remote,
     services::{ServicePort, Services},
@@ -96,7 +97,7 @@ impl Hook {
             return Err(ApiError::internal(failure));
         }
         tracing::warn!("{failure}; its failure policy lets the request pass");
-        super::audit::annotate(&format!("failed-open.{place}"), &self.name);
+        audit::annotate(&format!("failed-open.{place}"), &self.name);
         Ok(())
     }
 }

@@ -52,10 +52,3 @@ impl Pipeline {
 fn hooks(configurations: &Configurations) -> Vec<&Hook> {
     configurations.iter().flat_map(|hooks| hooks.iter()).collect()
 }
-
-mod audit {
-    pub use self::annotate as annotate_with_request;
-    pub fn annotate(key: &str, value: impl std::fmt::Display) {
-        tracing::trace!("{key}: {value}");
-    }
-}

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     admission::{Attempt, Change, View, attempt::convert},
+    audit,
     catalog::Served,
     pipeline::Call,
 };
@@ -123,7 +124,7 @@ impl Attempt<'_> {
         let strategy = if r#type == at.resource.message { at.strategy.clone() } else { self.call.endpoint.strategy() };
         let mut object = r#type.blank().ok_or_else(ApiError::no_such_path)?;
         let stated = json::read_value_into(&mut *object, patched)?;
-        if (&*stated.api_version, &*stated.kind) != (r#type.api_version, r#type.kind) {
+        if !["", r#type.api_version].contains(&&*stated.api_version) || !["", r#type.kind].contains(&&*stated.kind) {
             return Err(ApiError::internal(
                 "an admission webhook has changed the apiVersion or the kind of the object",
             ));
@@ -160,7 +161,7 @@ impl<'a> Turns<'a> {
             let patched = hook.mutate(&attempt.call, &view, &place).await;
             let mutated = matches!(patched, Ok(Some(_)));
             let summary = json!({"configuration": hook.configuration, "webhook": hook.name, "mutated": mutated});
-            super::audit::annotate(&format!("mutation.{place}"), summary);
+            audit::annotate(&format!("mutation.{place}"), summary);
             if mutated {
                 self.note_change();
             }
@@ -198,7 +199,7 @@ impl Hook {
             .map_err(|cause| refuse(&format_args!("returned a patch that does not apply: {cause}")))?;
         let record =
             json!({"configuration": self.configuration, "webhook": self.name, "patch": steps, "patchType": JSON_PATCH});
-        super::audit::annotate_with_request(&format!("patch.{place}"), record);
+        audit::annotate_with_request(&format!("patch.{place}"), record);
         Ok((patched != view.object).then_some(patched))
     }
 }

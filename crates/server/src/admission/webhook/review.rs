@@ -11,7 +11,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::Hook;
-use crate::{admission::View, pipeline::Call};
+use crate::{admission::View, audit, pipeline::Call};
 
 const KIND: &str = "AdmissionReview";
 const V1: &str = "admission.k8s.io/v1";
@@ -58,7 +58,7 @@ impl Hook {
     /// Passes on the warnings and the audit annotations, and gives the patch unless the request is denied.
     pub fn heed(&self, call: &Call, response: AdmissionResponse) -> Result<Vec<u8>, ApiError> {
         for (key, value) in &response.audit_annotations {
-            super::audit::annotate(&format!("{}/{key}", self.name), value);
+            audit::annotate(&format!("{}/{key}", self.name), value);
         }
         call.warnings.extend(response.warnings.into_iter().filter(|warning| !warning.is_empty()));
         if response.allowed {
