@@ -34,7 +34,7 @@ impl Resources {
     /// What keeps these requests off a node with `allocatable`, whose pods request `used`.
     ///
     /// A resource that is not requested is never short, even on a node that is overcommitted.
-    pub fn shortages<'a>(&'a self, used: &'a Self, allocatable: &'a Self) -> impl Iterator<Item = Shortage<'a>> {
+    pub fn shortages<'a>(&'a self, used: &Self, allocatable: &Self) -> impl Iterator<Item = Shortage<'a>> {
         let standard = [
             (PODS, self.pods, used.pods, allocatable.pods),
             (CPU, self.milli_cpu, used.milli_cpu, allocatable.milli_cpu),
@@ -53,7 +53,8 @@ impl Resources {
         self.shortages(&Self::default(), other).next().is_some()
     }
 
-    pub(crate) fn of(&self, name: &str) -> i64 {
+    /// The amount of one resource, by its name in the API.
+    pub fn of(&self, name: &str) -> i64 {
         match name {
             CPU => self.milli_cpu,
             MEMORY => self.memory,

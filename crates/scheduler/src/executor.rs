@@ -1,45 +1,74 @@
 //! Carries out the planner's decisions through the API.
 
+mod claims;
+
+use std::collections::HashMap;
+
 use coracle_api::core::{Binding, ObjectReference, Pod, PodCondition};
-use coracle_api::meta::ObjectMeta;
+use coracle_api::meta::{DeleteOptions, ObjectMeta, Preconditions};
 use coracle_api::{ApiError, Kind, Object, Time};
-use coracle_client::{Client, Key, Recorder, reference};
+use coracle_client::{Cache, Client, Key, Recorder, reference};
 
-use crate::planner::{Decision, Failure, Verdict};
-use crate::pod::SCHEDULER_NAME;
+use self::claims::Claims;
+use crate::case::{Remedy, Verdict};
+use crate::config::Config;
+use crate::devices::Reservation;
+use crate::planner::{Decision, Failure};
+use crate::pod::PREEMPTED;
 
-const POD_SCHEDULED: &str = "PodScheduled";
-
-#[derive(Clone)]
 pub struct Executor {
     client: Client,
-    recorder: Recorder,
+    claims: Claims,
+    /// By the name of the profile.
+    recorders: HashMap<String, Recorder>,
+}
+
+/// Why a pod has no node, and which one is kept for it.
+struct Report<'a> {
+    reason: &'a str,
+    message: &'a str,
+    nominated: &'a str,
 }
 
 impl Executor {
-    pub fn new(client: Client) -> Self {
-        Self { recorder: Recorder::new(client.clone(), SCHEDULER_NAME, ""), client }
+    /// `claims` is the cache through which the planner sees ResourceClaims.
+    pub fn new(client: Client, config: &Config, claims: Cache<()>) -> Self {
+        let recorders = config.names().map(|name| (name.into(), Recorder::new(client.clone(), name, ""))).collect();
+        Self { claims: Claims::new(client.clone(), claims), client, recorders }
     }
 
-    pub async fn execute(&self, Decision { pod, verdict }: &Decision) -> Result<(), Failure> {
-        let outcome = match verdict {
-            Verdict::Bind { node } => self.bind(pod, node).await,
-            Verdict::Unschedulable { message } => self.report(pod, "Unschedulable", message).await,
+    pub async fn execute(&self, decision: &Decision) -> Result<(), Failure> {
+        let outcome = match &decision.verdict {
+            Verdict::Bind { node, claims } => self.bind(decision, node, claims).await,
+            // Boxed, so that a binding does not hold the room for it.
+            Verdict::Unschedulable { message, remedy } => Box::pin(self.refuse(decision, message, remedy)).await,
         };
         let Err(error) = outcome else { return Ok(()) };
         // A pod that is gone, or that someone else has bound, is no fault.
         if !error.is_not_found() && !error.is_conflict() {
-            tracing::warn!(pod = %Key::of(pod), %error, "cannot schedule a pod");
-            if matches!(verdict, Verdict::Bind { .. }) {
+            tracing::warn!(pod = %Key::of(&decision.pod), %error, "cannot schedule a pod");
+            if matches!(decision.verdict, Verdict::Bind { .. }) {
+                let report =
+                    Report { reason: "SchedulerError", message: &format!("Binding rejected: {error}"), nominated: "" };
                 // The pod is tried again whether or not this gets through.
-                drop(self.report(pod, "SchedulerError", &format!("Binding rejected: {error}")).await);
+                drop(Box::pin(self.report(decision, report)).await);
             }
         }
         Err(if (400..500).contains(&error.code()) { Failure::Refused } else { Failure::Unknown })
     }
 
-    async fn bind(&self, pod: &Object, node: &str) -> Result<(), ApiError> {
-        let (namespace, name) = (pod.namespace(), pod.name());
+    fn recorder(&self, decision: &Decision) -> &Recorder {
+        &self.recorders[&decision.profile.name]
+    }
+
+    async fn bind(&self, decision: &Decision, node: &str, claims: &[Reservation]) -> Result<(), ApiError> {
+        let (pod, namespace, name) = (&decision.pod, decision.pod.namespace(), decision.pod.name());
+        for reservation in claims {
+            Box::pin(self.claims.reserve(reservation, pod)).await?;
+        }
+        if decision.leaves_nomination {
+            Box::pin(self.change_status(pod, |pod| pod.status.nominated_node_name.clear())).await?;
+        }
         // The uid keeps the binding from a later pod of the same name.
         let metadata = ObjectMeta {
             namespace: namespace.into(),
@@ -50,32 +79,82 @@ impl Executor {
         let target = ObjectReference { kind: "Node".into(), name: node.into(), ..Default::default() };
         self.client.api::<Pod>(namespace).create_subresource(name, "binding", &Binding { metadata, target }).await?;
         let message = format!("Successfully assigned {namespace}/{name} to {node}");
-        self.recorder.normal(reference(Pod::RESOURCE, pod), "Scheduled", message);
+        self.recorder(decision).normal(reference(Pod::RESOURCE, pod), "Scheduled", message);
         Ok(())
     }
 
-    async fn report(&self, pod: &Object, reason: &str, message: &str) -> Result<(), ApiError> {
-        self.recorder.warning(reference(Pod::RESOURCE, pod), "FailedScheduling", message);
-        let mark = |current: &mut Pod| mark_unscheduled(current, pod.meta().uid(), reason, message, Time::now());
-        self.client.api::<Pod>(pod.namespace()).modify_status(pod.name(), mark).await.map(drop)
+    async fn refuse(&self, decision: &Decision, message: &str, remedy: &Remedy) -> Result<(), ApiError> {
+        let nominated = if let Remedy::Nominate { node, .. } = remedy { node } else { "" };
+        self.report(decision, Report { reason: "Unschedulable", message, nominated }).await?;
+        match remedy {
+            Remedy::None => {}
+            Remedy::Deallocate(claim) => self.claims.deallocate(claim).await?,
+            Remedy::Nominate { node, victims } => {
+                for victim in victims {
+                    match self.preempt(decision, victim, node).await {
+                        Err(error) if error.is_not_found() => {}
+                        outcome => outcome?,
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn preempt(&self, decision: &Decision, victim: &Object, node: &str) -> Result<(), ApiError> {
+        let message = format!("{}: preempting to accommodate a higher priority pod", decision.profile.name);
+        let mark = |pod: &mut Pod| set_condition(pod, ["DisruptionTarget", "True", PREEMPTED, &message], Time::now());
+        self.change_status(victim, mark).await?;
+        let preconditions =
+            Some(Box::new(Preconditions { uid: Some(victim.meta().uid().into()), ..Default::default() }));
+        let options = DeleteOptions { preconditions, ..Default::default() };
+        self.client.api::<Pod>(victim.namespace()).delete(victim.name(), options).await?;
+        let message = format!("Preempted by pod {} on node {node}", decision.pod.meta().uid());
+        self.recorder(decision).normal(reference(Pod::RESOURCE, victim), "Preempted", message);
+        Ok(())
+    }
+
+    async fn report(&self, decision: &Decision, report: Report<'_>) -> Result<(), ApiError> {
+        self.recorder(decision).warning(reference(Pod::RESOURCE, &decision.pod), "FailedScheduling", report.message);
+        self.change_status(&decision.pod, |pod| report.mark(pod, Time::now())).await
+    }
+
+    /// A later pod of the same name is left alone, and counts as not found.
+    async fn change_status(&self, pod: &Object, change: impl Fn(&mut Pod)) -> Result<(), ApiError> {
+        let (uid, pods) = (pod.meta().uid(), self.client.api::<Pod>(pod.namespace()));
+        let change = |current: &mut Pod| {
+            if current.metadata.uid == uid {
+                change(current);
+            }
+        };
+        let current = pods.modify_status(pod.name(), change).await?;
+        if current.meta().uid() == uid { Ok(()) } else { Err(ApiError::not_found(Pod::RESOURCE, pod.name())) }
     }
 }
 
-/// Leaves alone a pod that has been bound or replaced since the decision.
-fn mark_unscheduled(pod: &mut Pod, uid: &str, reason: &str, message: &str, now: Time) {
-    if pod.metadata.uid != uid || !pod.spec.node_name.is_empty() {
-        return;
+impl Report<'_> {
+    /// Leaves alone a pod that has been bound since the decision.
+    fn mark(&self, pod: &mut Pod, now: Time) {
+        if pod.spec.node_name.is_empty() {
+            set_condition(pod, ["PodScheduled", "False", self.reason, self.message], now);
+            pod.status.nominated_node_name = self.nominated.into();
+        }
     }
+}
+
+fn set_condition(pod: &mut Pod, parts: [&str; 4], now: Time) {
+    let [r#type, status, reason, message] = parts.map(String::from);
+    let (observed_generation, last_transition_time) = (pod.metadata.generation, Some(now));
     let mut condition = PodCondition {
-        r#type: POD_SCHEDULED.into(),
-        observed_generation: pod.metadata.generation,
-        status: "False".into(),
+        r#type,
+        status,
+        reason,
+        message,
+        observed_generation,
+        last_transition_time,
         last_probe_time: None,
-        last_transition_time: Some(now),
-        reason: reason.into(),
-        message: message.into(),
     };
-    match pod.status.conditions.iter_mut().find(|earlier| earlier.r#type == POD_SCHEDULED) {
+    match pod.status.conditions.iter_mut().find(|earlier| earlier.r#type == condition.r#type) {
         Some(earlier) => {
             if earlier.status == condition.status {
                 condition.last_transition_time = earlier.last_transition_time.or(Some(now));
@@ -90,22 +169,24 @@ fn mark_unscheduled(pod: &mut Pod, uid: &str, reason: &str, message: &str, now: 
 mod tests {
     use super::*;
 
+    fn report(message: &str) -> Report<'_> {
+        Report { reason: "Unschedulable", message, nominated: "" }
+    }
+
     #[test]
     fn a_new_message_keeps_the_time_of_the_transition() {
         let mut pod = Pod::default();
-        mark_unscheduled(&mut pod, "", "Unschedulable", "first", Time::from_seconds(1));
-        mark_unscheduled(&mut pod, "", "Unschedulable", "second", Time::from_seconds(2));
+        report("first").mark(&mut pod, Time::from_seconds(1));
+        report("second").mark(&mut pod, Time::from_seconds(2));
         let [condition] = &pod.status.conditions[..] else { panic!("{:?}", pod.status) };
         assert_eq!((&*condition.message, condition.last_transition_time), ("second", Some(Time::from_seconds(1))));
     }
 
     #[test]
-    fn a_late_report_leaves_a_bound_or_replaced_pod_alone() {
-        for (uid, node) in [("another", ""), ("", "node")] {
-            let mut pod = Pod::default();
-            pod.spec.node_name = node.into();
-            mark_unscheduled(&mut pod, uid, "Unschedulable", "late", Time::now());
-            assert_eq!(pod.status.conditions, []);
-        }
+    fn a_late_report_leaves_a_bound_pod_alone() {
+        let mut pod = Pod::default();
+        pod.spec.node_name = "node".into();
+        report("late").mark(&mut pod, Time::now());
+        assert_eq!(pod.status.conditions, []);
     }
 }

@@ -1,12 +1,26 @@
 //! The node must have enough left of everything that the pod requests.
 
-use super::{Demands, Host, Reason};
+use super::{Case, Change, Check, Filter, Reason, Stopped};
 
-pub fn check<'a>(pod: &'a Demands, host: &'a Host, reasons: &mut Vec<Reason<'a>>) {
-    pod.footprint.requests.shortages(&host.used.requests, &host.offer.allocatable).for_each(|shortage| {
-        reasons.push(match shortage.resource {
-            "pods" => Reason::Phrase("Too many pods"),
-            resource => Reason::Insufficient(resource),
+pub const FILTER: Filter = Filter { name: "NodeResourcesFit", prepare, could_help };
+
+fn prepare<'a>(case: &Case<'a>) -> Option<Check<'a>> {
+    let requests = &case.pod.footprint.usage.requests;
+    Some(Box::new(move |trial, reasons| {
+        requests.shortages(&trial.used.requests, &trial.host.offer.allocatable).for_each(|short| {
+            reasons.push(Reason::Insufficient {
+                resource: short.resource,
+                even_if_empty: short.requested > short.capacity,
+            });
         });
-    });
+    }))
+}
+
+fn could_help(stopped: &Stopped, change: &Change) -> bool {
+    stopped.blame.short_of.iter().any(|resource| match change {
+        Change::Pod { before: Some(before), after, .. } => {
+            before.usage.requests.of(resource) > after.as_ref().map_or(0, |after| after.usage.requests.of(resource))
+        }
+        _ => change.alters_node(|before, after| after.allocatable.of(resource) > before.allocatable.of(resource)),
+    })
 }

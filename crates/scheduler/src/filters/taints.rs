@@ -2,11 +2,23 @@
 
 use coracle_rules::untolerated;
 
-use super::{Demands, Host, Reason};
+use super::{Case, Check, Demands, Filter, Offer, Reason};
 
-pub fn check<'a>(pod: &'a Demands, host: &'a Host, reasons: &mut Vec<Reason<'a>>) {
-    // The taint is not named, because a pod's owner may have no right to read nodes.
-    if untolerated(&host.offer.taints, &["NoSchedule", "NoExecute"], &pod.tolerations).next().is_some() {
-        reasons.push(Reason::Phrase("node(s) had untolerated taint(s)"));
-    }
+pub const FILTER: Filter = Filter {
+    name: "TaintToleration",
+    prepare,
+    could_help: |it, change| change.alters_node(|before, after| repels(before, it.pod) && !repels(after, it.pod)),
+};
+
+fn prepare<'a>(&Case { pod, .. }: &Case<'a>) -> Option<Check<'a>> {
+    Some(Box::new(move |trial, reasons| {
+        // The taint is not named, because a pod's owner may have no right to read nodes.
+        if repels(&trial.host.offer, pod) {
+            reasons.push(Reason::unsuitable("node(s) had untolerated taint(s)"));
+        }
+    }))
+}
+
+fn repels(node: &Offer, pod: &Demands) -> bool {
+    untolerated(&node.taints, &["NoSchedule", "NoExecute"], &pod.tolerations).next().is_some()
 }

@@ -5,7 +5,13 @@ use std::sync::LazyLock;
 use coracle_api::core::Taint;
 use coracle_rules::tolerates;
 
-use super::{Demands, Host, Reason};
+use super::{Case, Check, Filter, Reason};
+
+pub const FILTER: Filter = Filter {
+    name: "NodeUnschedulable",
+    prepare,
+    could_help: |_, change| change.alters_node(|before, after| before.unschedulable && !after.unschedulable),
+};
 
 static CORDON: LazyLock<Taint> = LazyLock::new(|| Taint {
     key: "node.kubernetes.io/unschedulable".into(),
@@ -13,8 +19,13 @@ static CORDON: LazyLock<Taint> = LazyLock::new(|| Taint {
     ..Taint::default()
 });
 
-pub fn check<'a>(pod: &'a Demands, host: &'a Host, reasons: &mut Vec<Reason<'a>>) {
-    if host.offer.unschedulable && !pod.tolerations.iter().any(|toleration| tolerates(toleration, &CORDON)) {
-        reasons.push(Reason::Phrase("node(s) were unschedulable"));
+fn prepare<'a>(case: &Case<'a>) -> Option<Check<'a>> {
+    if case.pod.tolerations.iter().any(|toleration| tolerates(toleration, &CORDON)) {
+        return None;
     }
+    Some(Box::new(|trial, reasons| {
+        if trial.host.offer.unschedulable {
+            reasons.push(Reason::unsuitable("node(s) were unschedulable"));
+        }
+    }))
 }

@@ -67,11 +67,7 @@ impl Agenda {
         Some(pod)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
-    }
-
-    pub fn next_due(&self) -> Option<Instant> {
-        self.delayed.first_key_value().map(|(&(due, _), _)| due)
+    pub fn next_due(&self, now: Instant) -> Option<Instant> {
+        if self.ready.is_empty() { self.delayed.first_key_value().map(|(&(due, _), _)| due) } else { Some(now) }
     }
 }

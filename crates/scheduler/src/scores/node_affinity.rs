@@ -3,7 +3,7 @@
 use coracle_api::core::PodSpec;
 use coracle_rules::NodeTerm;
 
-use super::{Demands, Host, shares};
+use super::{Case, Host, shares};
 
 #[derive(Debug, PartialEq)]
 pub struct Preference {
@@ -21,7 +21,7 @@ impl Preference {
     }
 }
 
-pub fn score(pod: &Demands, hosts: &[&Host]) -> Vec<f64> {
+pub fn rate(&Case { pod, .. }: &Case, hosts: &[&Host]) -> Vec<f64> {
     shares(hosts.iter().map(|Host { offer, .. }| {
         let met = pod.preferences.iter().filter(|preference| preference.term.matches(&offer.name, &offer.labels));
         met.map(|preference| preference.weight).sum()
