@@ -4,3 +4,4 @@ pub mod example;
 pub mod manifests;
 pub mod process;
 pub mod status;
+pub mod why;

@@ -21,9 +21,11 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Run a cluster in the foreground. Stopping it leaves its pods running
-    Up(Up),
+    Up(Box<Up>),
     /// Show what is running
     Status,
+    /// Say why something is not running or not gone, and what would fix it
+    Why(Why),
     /// Stop the cluster and its pods, and keep its state
     Down,
     /// Manage the images on this node
@@ -48,6 +50,13 @@ pub struct Up {
     /// Apply a file of manifests, or a folder of such files, at the start
     #[arg(long, env = "CORACLE_APPLY", value_name = "PATH")]
     pub apply: Vec<PathBuf>,
+    /// Add nodes that run nothing: their number, or a group such as '{count: 3, labels: {zone: a}, capacity: {cpu: 8}}'.
+    /// Without root they are the only nodes
+    #[arg(long, env = "CORACLE_SIMULATE", value_name = "N")]
+    pub simulate: Vec<coracle_node::SimulatedGroup>,
+    /// A KubeSchedulerConfiguration: profiles, weights and the scoring strategy
+    #[arg(long, env = "CORACLE_SCHEDULER_CONFIG", value_name = "FILE")]
+    pub scheduler_config: Option<PathBuf>,
     /// Deploy a small web server and print its address
     #[arg(long, env = "CORACLE_EXAMPLE")]
     pub example: bool,
@@ -89,6 +98,19 @@ pub struct Up {
     /// A YAML file of these flags, such as `port: 7443`. Flags and variables take precedence
     #[arg(long, env = "CORACLE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Why {
+    /// The object, such as deployment/web
+    #[arg(value_name = "KIND/NAME")]
+    pub object: String,
+    /// Its namespace [default: that of the kubeconfig, else default]
+    #[arg(long, short)]
+    pub namespace: Option<String>,
+    /// Ask the cluster that this file names, which need not be Coracle
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -7,15 +7,14 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, parser::ValueSour
 use coracle_api::yaml;
 use serde_json::Value;
 
-use crate::cli::{Cli, Command, Up};
+use crate::cli::{Cli, Command};
 
 pub fn parse_arguments() -> Result<Cli> {
     let arguments: Vec<OsString> = env::args_os().collect();
     let matches = Cli::command().get_matches_from(&arguments);
     let cli = Cli::from_arg_matches(&matches)?;
-    let (Command::Up(Up { config: Some(file), .. }), Some((_, given))) = (&cli.command, matches.subcommand()) else {
-        return Ok(cli);
-    };
+    let (Command::Up(up), Some((_, given))) = (&cli.command, matches.subcommand()) else { return Ok(cli) };
+    let Some(file) = &up.config else { return Ok(cli) };
     let with_file = fs::read(file).map_err(Into::into).and_then(|text| merge(arguments, given, &text));
     with_file.with_context(|| file.display().to_string())
 }
@@ -38,6 +37,7 @@ fn merge(mut arguments: Vec<OsString>, given: &ArgMatches, text: &[u8]) -> Resul
                 Value::Bool(_) | Value::Null => arguments.push(format!("--{flag}").into()),
                 Value::String(text) => arguments.push(format!("--{flag}={text}").into()),
                 Value::Number(number) => arguments.push(format!("--{flag}={number}").into()),
+                Value::Object(_) if flag == "simulate" => arguments.push(format!("--{flag}={value}").into()),
                 Value::Array(_) | Value::Object(_) => bail!("{flag:?} takes a plain value or a list of them"),
             }
         }
@@ -51,13 +51,13 @@ fn merge(mut arguments: Vec<OsString>, given: &ArgMatches, text: &[u8]) -> Resul
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::Part;
+    use crate::cli::{Part, Up};
 
     fn up(line: &str, file: &str) -> Result<Up> {
         let arguments: Vec<OsString> = line.split(' ').map(Into::into).collect();
         let matches = Cli::command().get_matches_from(&arguments);
         match merge(arguments, matches.subcommand().unwrap().1, file.as_bytes())?.command {
-            Command::Up(up) => Ok(up),
+            Command::Up(up) => Ok(*up),
             other => bail!("{other:?}"),
         }
     }

@@ -6,10 +6,12 @@ mod data_dir;
 mod down;
 mod image;
 mod node;
+mod scheduler;
 mod secrets;
 mod signals;
 mod status;
 mod up;
+mod why;
 
 use std::process::ExitCode;
 
@@ -41,8 +43,9 @@ fn run(Cli { data_dir, command }: Cli) -> Result<ExitCode> {
     let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
-            Command::Up(options) => up::run(&DataDir::new(data_dir)?, options).await?,
+            Command::Up(options) => up::run(&DataDir::new(data_dir)?, *options).await?,
             Command::Status => return status::run(&DataDir::new(data_dir)?).await,
+            Command::Why(options) => why::run(data_dir, options).await?,
             Command::Down => down::run(&DataDir::new(data_dir)?).await?,
             Command::Image(command) => image::run(&DataDir::new(data_dir)?, command)?,
             Command::Secrets(command) => secrets::run(&DataDir::new(data_dir)?, command)?,

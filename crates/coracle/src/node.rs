@@ -3,7 +3,8 @@
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
-use coracle_node::Config;
+use coracle_client::Client;
+use coracle_node::{Config, SimulatedNode};
 use coracle_pki::{
     Identity,
     tls::{self, ClientCertificate},
@@ -35,7 +36,19 @@ pub async fn run(config: Config, server: &Server, stop: CancellationToken) -> Re
     let (authority, user) = (&server.keys().authority, format!("system:node:{}", config.name));
     let serving = authority.issue_server(&user, &[&config.name], &[config.address])?;
     let tls = tls::server_config(&serving, authority.certificate_pem(), ClientCertificate::Optional)?;
-    let client = server.client(Identity::new(&user, &["system:nodes"]), "kubelet");
+    let client = client(server, &config.name);
     let network_client = server.client(Identity::new("system:coracle:network", &[]), "coracle");
     Ok(coracle_node::run(config, &tls, client, network_client, stop).await?)
+}
+
+pub fn simulate(node: SimulatedNode, server: &Server) -> impl Future<Output = Result<()>> + use<> {
+    let client = client(server, node.name());
+    async move {
+        node.run(client).await;
+        Ok(())
+    }
+}
+
+fn client(server: &Server, node: &str) -> Client {
+    server.client(Identity::new(&format!("system:node:{node}"), &["system:nodes"]), "kubelet")
 }

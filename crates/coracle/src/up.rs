@@ -14,6 +14,7 @@ use coracle_admin::{
 };
 use coracle_client::{Client, Informers};
 use coracle_images::{HostImage, ImageStore};
+use coracle_node::SimulatedNode;
 use coracle_pki::{Identity, Kubeconfig};
 use coracle_server::{AuditConfig, AuditLog, Server};
 use tokio::{
@@ -25,18 +26,28 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     cli::{Part, Up},
     data_dir::DataDir,
-    image, node, signals,
+    image, node, scheduler, signals,
 };
 
-pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
+pub async fn run(data_dir: &DataDir, mut options: Up) -> Result<()> {
     coracle_logs::start(options.log_format, options.log_level.clone());
     let stop = signals::stop_token()?;
+    if !options.simulate.is_empty() && options.runs(Part::Node) && coracle_node::require_root().is_err() {
+        tracing::info!("without root there is no real node, only the simulated ones");
+        options.without.push(Part::Node);
+    }
+    ensure!(
+        !options.example || options.simulate.is_empty(),
+        "--example cannot go with --simulate, whose nodes run nothing"
+    );
     ensure!(
         !options.example || options.without.is_empty(),
         "--example needs every part, so it cannot go with --without"
     );
     let manifests: Vec<_> = options.apply.iter().map(|path| manifests::read(path)).collect::<Result<_>>()?;
     let machine = node::config(data_dir);
+    let simulated = SimulatedNode::all(&options.simulate, &machine)?;
+    let scheduling = scheduler::config(&options)?;
     if options.runs(Part::Node) {
         coracle_node::require_root()?;
     }
@@ -65,7 +76,10 @@ pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
     Kubeconfig::new(&url, authority.certificate_pem(), authority.issue_client(&administrator())?)
         .write(&data_dir.kubeconfig())?;
 
-    let mut parts = start_parts(&server, machine, listener, &options, &stop);
+    let mut parts = start_parts(&server, machine, scheduling, listener, &options, &stop);
+    for node in simulated {
+        parts.spawn(node::simulate(node, &server));
+    }
     let images = options.example.then(|| image::open(data_dir)).transpose()?;
     let welcome = welcome(
         server.client(administrator(), "coracle"),
@@ -110,6 +124,7 @@ async fn listen(port: u16) -> Result<TcpListener> {
 fn start_parts(
     server: &Arc<Server>,
     machine: coracle_node::Config,
+    scheduling: coracle_scheduler::Config,
     listener: TcpListener,
     options: &Up,
     stop: &CancellationToken,
@@ -133,7 +148,7 @@ fn start_parts(
         let (server, stop) = shared();
         let client = server.client(Identity::new("system:kube-scheduler", &[]), "kube-scheduler");
         parts.spawn(async move {
-            coracle_scheduler::run(client.clone(), &Informers::new(client), stop).await;
+            coracle_scheduler::run(scheduling, client.clone(), &Informers::new(client), stop).await;
             Ok(())
         });
     }

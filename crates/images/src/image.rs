@@ -19,6 +19,12 @@ pub struct Image {
 }
 
 impl Image {
+    /// An image that no store holds and that has no files.
+    pub fn without_layers(name: Reference, config: ImageConfig) -> Self {
+        let id = Digest::of(name.to_string().as_bytes());
+        Self { name, id, digest: None, config, size: 0, origin: Origin::Pulled, layers: Vec::new() }
+    }
+
     /// What a container's status shows as `imageID`.
     pub fn pinned_name(&self) -> String {
         self.digest.map_or_else(|| self.id.to_string(), |digest| self.name.at(digest).to_string())

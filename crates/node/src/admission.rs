@@ -3,6 +3,7 @@
 use coracle_api::core::{Node, Pod};
 use coracle_rules::{HostPort, NodeRequirement, Resources, untolerated};
 
+use crate::platform::Machine;
 use crate::unsupported;
 
 /// What a pod holds of the node until it ends.
@@ -19,9 +20,9 @@ impl Claim {
 }
 
 /// The reason and the message with which `pod` fails, given what the pods before it hold.
-pub fn refusal(pod: &Pod, node: &Node, held: &[&Claim]) -> Option<(String, String)> {
+pub fn refusal(pod: &Pod, machine: &dyn Machine, node: &Node, held: &[&Claim]) -> Option<(String, String)> {
     let refuse = |reason: &str, message| Some((reason.to_owned(), message));
-    if let Some(message) = unsupported::in_pod(pod) {
+    if let Some(message) = machine.unsupported(pod) {
         return refuse("Unsupported", message);
     }
     if let Some(name) = unsupported::unsafe_sysctl(pod) {
@@ -49,6 +50,7 @@ pub fn refusal(pod: &Pod, node: &Node, held: &[&Claim]) -> Option<(String, Strin
 mod tests {
     use super::*;
     use crate::fixtures::{parse, pod};
+    use crate::platform::Host;
 
     #[test]
     fn a_pod_must_fit_beside_those_before_it() {
@@ -66,7 +68,8 @@ mod tests {
             ("securityContext: {sysctls: [{name: net/ipv4/tcp_syncookies}]}", None),
             ("securityContext: {sysctls: [{name: kernel.msgmax}]}", Some("SysctlForbidden")),
         ] {
-            let reason = refusal(&pod(spec), &node, &[&held[0], &held[1]]).map(|(reason, _)| reason);
+            let reason = refusal(&pod(spec), &Host { data_dir: "/".into() }, &node, &[&held[0], &held[1]])
+                .map(|(reason, _)| reason);
             assert_eq!(reason.as_deref(), expected, "{spec}");
         }
     }

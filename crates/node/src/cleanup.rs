@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_client::Backoff;
-use coracle_images::ImageStore;
-use coracle_volumes::Volumes;
 use futures_util::future::try_join_all;
 
+use crate::Error;
 use crate::context::{Context, blocking};
 use crate::lifecycle::LEAST_GRACE;
-use crate::{Error, logs};
+use crate::platform::{Images, Storage};
 
 const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(300) };
 
@@ -20,8 +19,8 @@ pub async fn release_pod(node: &Context, uid: &str) -> Result<(), Error> {
         node.runtime.stop_sandbox(&sandbox.id).await?;
     }
     node.network.detach(uid).await?;
-    let volumes = node.volumes.of(uid)?;
-    Ok(blocking(move || volumes.release()).await?)
+    let storage = node.storage.of(uid)?;
+    blocking(move || storage.release()).await
 }
 
 /// For a pod that is gone from the API. Tries until nothing is left.
@@ -41,13 +40,12 @@ async fn try_remove_pod(node: &Context, uid: &str) -> Result<(), Error> {
         node.runtime.remove_sandbox(&sandbox.id).await?;
     }
     node.network.detach(uid).await?;
-    let (volumes, images, uid) = (node.volumes.clone(), node.images.clone(), uid.to_owned());
-    blocking(move || remove_files(&volumes, &images, &uid)).await
+    let (storage, images, uid) = (node.storage.clone(), node.images.clone(), uid.to_owned());
+    blocking(move || remove_files(&*storage, &*images, &uid)).await
 }
 
 /// The pod's folder goes last, because it is how a later run finds that something is left.
-pub fn remove_files(volumes: &Volumes, images: &ImageStore, uid: &str) -> Result<(), Error> {
-    logs::remove_pod(uid).map_err(Error::io("remove the logs of a pod"))?;
+pub fn remove_files(storage: &dyn Storage, images: &dyn Images, uid: &str) -> Result<(), Error> {
     images.release(uid)?;
-    Ok(volumes.of(uid)?.remove()?)
+    storage.of(uid)?.remove()
 }

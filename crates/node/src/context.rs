@@ -4,29 +4,48 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use coracle_api::Quantity;
-use coracle_client::{Cache, Client, Informers, Recorder};
-use coracle_images::ImageStore;
-use coracle_network::Network;
+use coracle_client::{Cache, Client, Informers, Recorder, Selection};
 use coracle_runtime::{Runtime, SandboxStatus};
-use coracle_volumes::Volumes;
+use tokio::sync::Notify;
 
-use crate::Config;
+use crate::platform::{Images, Machine, Platform, PodNetwork, Storage};
 use crate::spec::ServiceLink;
+use crate::{Config, host};
 
 pub struct Context {
     pub config: Config,
     pub client: Client,
     pub informers: Informers,
     pub recorder: Recorder,
+    pub machine: Box<dyn Machine>,
     pub runtime: Arc<dyn Runtime>,
-    pub images: ImageStore,
-    pub network: Network,
-    pub volumes: Volumes,
+    pub images: Arc<dyn Images>,
+    pub network: Box<dyn PodNetwork>,
+    pub storage: Arc<dyn Storage>,
+    pub image_pulled: Notify,
     pub services: Cache<ServiceLink>,
     pub allocatable: BTreeMap<String, Quantity>,
 }
 
 impl Context {
+    pub fn new(config: Config, client: Client, informers: Informers, platform: Platform) -> Arc<Self> {
+        let Platform { machine, runtime, images, network, storage } = platform;
+        Arc::new(Self {
+            recorder: Recorder::new(client.clone(), "kubelet", &config.name),
+            services: informers.cache(Selection::all(), ServiceLink::of),
+            allocatable: host::allocatable(&machine.capacity()),
+            image_pulled: Notify::new(),
+            config,
+            client,
+            informers,
+            machine,
+            runtime,
+            images,
+            network,
+            storage,
+        })
+    }
+
     /// The oldest first.
     pub fn sandboxes_of(&self, pod_uid: &str) -> Vec<SandboxStatus> {
         let mut sandboxes = self.runtime.sandboxes();

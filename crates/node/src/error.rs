@@ -19,6 +19,8 @@ pub enum Error {
     BadName(String),
     #[error("a Coracle node is running on this machine. Stop it first")]
     AlreadyRunning,
+    #[error("{0}")]
+    Simulation(String),
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
     #[error(transparent)]

@@ -97,6 +97,13 @@ pub fn system_info(runtime: &str) -> NodeSystemInfo {
         boot_id: text("/proc/sys/kernel/random/boot_id"),
         kernel_version: uname().release().to_string_lossy().into_owned(),
         os_image: os_image.trim_matches('"').into(),
+        ..program_info(runtime)
+    }
+}
+
+/// The part of that which is the same on every machine.
+pub fn program_info(runtime: &str) -> NodeSystemInfo {
+    NodeSystemInfo {
         container_runtime_version: format!("{runtime}://{}", env!("CARGO_PKG_VERSION")),
         kubelet_version: format!("{KUBERNETES_VERSION}+coracle.{}", env!("CARGO_PKG_VERSION")),
         operating_system: "linux".into(),

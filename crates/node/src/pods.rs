@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use coracle_api::core::{Node, Pod};
 use coracle_api::{ApiError, Object};
-use coracle_client::{Backoff, Cache, Entry, Key, Selection, WorkQueue};
+use coracle_client::{Backoff, Cache, Entry, Informers, Key, Selection, WorkQueue};
 use coracle_rules::has_ended;
 use tokio::sync::watch;
 use tokio::task::{Id, JoinSet};
@@ -33,8 +33,8 @@ enum Standing {
 pub struct PodCache(Cache<Standing>);
 
 impl PodCache {
-    pub fn new(node: &Context) -> Self {
-        Self(node.informers.cache(Selection::all().field("spec.nodeName", &node.config.name), |pod: &Pod| {
+    pub fn new(informers: &Informers, node: &str) -> Self {
+        Self(informers.cache(Selection::all().field("spec.nodeName", node), |pod: &Pod| {
             Some(match has_ended(pod) {
                 false => Standing::Active,
                 true if pod.status.container_statuses.is_empty() => Standing::Rejected,
@@ -102,7 +102,7 @@ impl Dispatcher {
     fn take_stock(&mut self) {
         let mut pods = self.pods.list();
         let mut orphans = self.adopted.clone();
-        orphans.extend(self.node.volumes.pod_uids());
+        orphans.extend(self.node.storage.pod_uids());
         orphans.extend(self.node.network.attached().into_iter().map(|(uid, _)| uid));
         for pod in &pods {
             orphans.remove(pod.object.meta().uid());
@@ -152,14 +152,15 @@ impl Dispatcher {
         };
         let held = self.workers.iter().filter(|(key, handle)| holds(key, handle));
         let held: Vec<_> = held.filter_map(|(_, handle)| handle.claim.as_ref()).collect();
+        let refusal = |node: &Node| admission::refusal(pod, &*self.node.machine, node, &held);
         let cached = self.own_node.get().map(|node| node.decode::<Node>()).transpose()?;
-        if cached.is_some_and(|node| admission::refusal(pod, &node, &held).is_none()) {
+        if cached.is_some_and(|node| refusal(&node).is_none()) {
             return Ok(None);
         }
         // A rejection is final, so it does not rest on a cache.
         let node = self.node.client.api::<Node>("").get(&self.node.config.name).await?;
         let fail_at = SystemTime::now() + self.rejection_delay(&entry.object);
-        Ok(admission::refusal(pod, &node, &held).map(|(reason, message)| Rejection { reason, message, fail_at }))
+        Ok(refusal(&node).map(|(reason, message)| Rejection { reason, message, fail_at }))
     }
 
     fn rejection_delay(&self, pod: &Object) -> Duration {

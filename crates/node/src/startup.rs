@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_api::names::{is_dns_subdomain, is_label_value};
-use coracle_client::{Client, Informers, Recorder, Selection};
+use coracle_client::{Client, Informers};
 use coracle_images::ImageStore;
 use coracle_network::Network;
 use coracle_runtime::Embedded;
@@ -18,9 +18,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{KUBELET_FOLDER, images_folder, runtime_folder};
 use crate::context::Context;
+use crate::platform::{Host, Platform};
 use crate::pods::{Dispatcher, PodCache};
-use crate::spec::ServiceLink;
-use crate::{Config, Error, api, cleanup, host, registration};
+use crate::{Config, Error, api, cleanup, registration};
 
 /// What containers get to end in when the whole node is taken down.
 const DOWN_GRACE: Duration = Duration::from_secs(5);
@@ -55,25 +55,19 @@ pub async fn run(
     volumes.mount()?;
     let (informers, network_informers) = (Informers::new(client.clone()), Informers::new(network_client.clone()));
     let gate = api::Gate { client: client.clone(), node_name: config.name.clone() };
-    let node = Arc::new(Context {
-        recorder: Recorder::new(client.clone(), "kubelet", &config.name),
-        runtime: Arc::new(Embedded::open(&runtime_folder(&config.data_dir)).await?),
-        images: ImageStore::open(&images_folder(&config.data_dir))?,
-        network: Network::start(config.network())?,
-        services: informers.cache(Selection::all(), ServiceLink::of),
-        allocatable: host::allocatable(&host::capacity(&config.data_dir)),
-        informers,
-        volumes,
-        client,
-        config,
-    });
-    let pods = PodCache::new(&node);
+    let runtime = Arc::new(Embedded::open(&runtime_folder(&config.data_dir)).await?);
+    let images = Arc::new(ImageStore::open(&images_folder(&config.data_dir))?);
+    let (machine, network) = (Box::new(Host { data_dir: config.data_dir.clone() }), Network::start(config.network())?);
+    let platform =
+        Platform { machine, runtime, images, network: Box::new(network.clone()), storage: Arc::new(volumes) };
+    let pods = PodCache::new(&informers, &config.name);
+    let node = Context::new(config, client, informers, platform);
     tokio::select! {
         () = shutdown.cancelled() => Ok(()),
         () = registration::keep_registered(&node) => Ok(()),
         () = Dispatcher::new(node.clone(), pods.clone()).run() => Ok(()),
         _ = api::serve(listener, tls, gate, Arc::new(pods), node.runtime.clone()) => Ok(()),
-        ended = node.network.serve(network_client, &network_informers, shutdown.clone()) => Ok(ended?),
+        ended = network.serve(network_client, &network_informers, shutdown.clone()) => Ok(ended?),
     }
 }
 

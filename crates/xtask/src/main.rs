@@ -1,6 +1,7 @@
 //! `cargo xtask`: benchmarks and checks that are too slow or too demanding for `cargo test`.
 
 mod connection;
+mod interop;
 mod load;
 mod server;
 
@@ -12,15 +13,16 @@ use clap::Parser;
 enum Task {
     /// Measure how probes and other users fare while one user floods the server with lists
     Load(load::Options),
+    /// Run the tests of controllers and scheduler with upstream's programs on one side
+    Interop(interop::Options),
 }
 
 fn main() -> ExitCode {
-    let task = Task::parse();
-    let run = || {
-        let outcome = match task {
-            Task::Load(options) => load::run(&options),
-        };
-        outcome.inspect_err(|error| eprintln!("error: {error:#}")).is_ok()
+    let passes = |outcome: anyhow::Result<()>| outcome.inspect_err(|error| eprintln!("error: {error:#}")).is_ok();
+    let has_passed = match Task::parse() {
+        Task::Load(options) => coracle_testkit::isolated_program(|| passes(load::run(&options))),
+        // Each test makes a private machine of its own.
+        Task::Interop(options) => passes(interop::run(&options)),
     };
-    if coracle_testkit::isolated_program(run) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -43,6 +43,8 @@ impl Target {
         let check = async {
             if let Some(exec) = &handler.exec {
                 self.exec(exec.command.iter().map(|word| self.expand(word)).collect()).await
+            } else if !self.context.node.network.carries_traffic() {
+                Ok(())
             } else if let Some(get) = &handler.http_get {
                 match self.get(get, "kube-probe/1.34").await? {
                     200..400 => Ok(()),
@@ -63,6 +65,8 @@ impl Target {
     pub async fn run_hook(&self, hook: &LifecycleHandler) -> Result<(), String> {
         if let Some(exec) = &hook.exec {
             self.exec(exec.command.clone()).await
+        } else if hook.http_get.is_some() && !self.context.node.network.carries_traffic() {
+            Ok(())
         } else if let Some(get) = &hook.http_get {
             // Any answer will do, as upstream.
             Box::pin(self.get(get, "kube-lifecycle/1.34")).await.map(drop)

@@ -1,5 +1,6 @@
 //! Keeps the Node and its Lease in the API.
 
+mod images;
 mod lease;
 mod object;
 
@@ -11,8 +12,7 @@ use coracle_client::{Backoff, Cache, Key, Selection, reference};
 use tokio::sync::watch;
 
 use self::object::{Facts, Write};
-use crate::context::Context;
-use crate::host::{self, Pressure};
+use crate::context::{Context, blocking};
 use crate::time::{sleep_until, to_api};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(7) };
@@ -49,17 +49,26 @@ pub async fn keep_registered(node: &Context) {
 }
 
 async fn keep_node(node: &Context, own: &OwnNode) {
+    let (labels, taints) = node.machine.marks();
     let mut facts = Facts {
         config: &node.config,
-        capacity: host::capacity(&node.config.data_dir),
-        info: host::system_info(node.runtime.name()),
-        pressure: Pressure::default(),
+        capacity: node.machine.capacity(),
+        info: node.machine.system_info(node.runtime.name()),
+        pressure: Default::default(),
+        images: Vec::new(),
+        labels,
+        taints,
     };
     let mut changes = own.changes();
     let mut failures = 0;
     loop {
         changes.mark_unchanged();
-        facts.pressure = Pressure::measure(&node.config.data_dir);
+        facts.pressure = node.machine.pressure();
+        let store = node.images.clone();
+        match blocking(move || store.list()).await {
+            Ok(stored) => facts.images = images::listing(&stored),
+            Err(error) => tracing::warn!(%error, "cannot list the node's images"),
+        }
         let now = SystemTime::now();
         let wait = match reconcile(node, own, &facts, now).await {
             Ok(wait) => {
@@ -76,6 +85,7 @@ async fn keep_node(node: &Context, own: &OwnNode) {
         };
         tokio::select! {
             _ = changes.changed() => {}
+            () = node.image_pulled.notified() => {}
             () = sleep_until(Some(now + wait)) => {}
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use coracle_api::core::{Node, NodeAddress, NodeCondition, NodeSystemInfo};
+use coracle_api::core::{ContainerImage, Node, NodeAddress, NodeCondition, NodeSystemInfo, Taint};
 use coracle_api::{Quantity, Time};
 
 use crate::Config;
@@ -18,6 +18,10 @@ pub struct Facts<'a> {
     pub capacity: BTreeMap<String, Quantity>,
     pub info: NodeSystemInfo,
     pub pressure: Pressure,
+    pub images: Vec<ContainerImage>,
+    pub labels: BTreeMap<String, String>,
+    /// A node may set its taints only as it registers.
+    pub taints: Vec<Taint>,
 }
 
 #[derive(Debug)]
@@ -30,6 +34,9 @@ pub enum Write {
 
 pub fn plan(current: Option<Node>, facts: &Facts, now: Time) -> Write {
     let mut wanted = current.clone().unwrap_or_default();
+    if current.is_none() {
+        wanted.spec.taints.clone_from(&facts.taints);
+    }
     set_identity(&mut wanted, facts);
     if current.as_ref().is_some_and(|current| *current != wanted) {
         return Write::Update(wanted);
@@ -56,6 +63,7 @@ fn set_identity(node: &mut Node, facts: &Facts) {
         labels.insert(format!("{domain}/os"), facts.info.operating_system.clone());
         labels.insert(format!("{domain}/arch"), facts.info.architecture.clone());
     }
+    labels.extend(facts.labels.clone());
     if node.spec.pod_cidrs.is_empty() {
         node.spec.pod_cidr = facts.config.pod_range.to_string();
         node.spec.pod_cidrs = vec![node.spec.pod_cidr.clone()];
@@ -67,6 +75,7 @@ fn set_status(node: &mut Node, facts: &Facts, now: Time) {
     // Extended resources, which an administrator patches into the capacity, stay and become allocatable.
     status.capacity.extend(facts.capacity.clone());
     status.allocatable = allocatable(&status.capacity);
+    status.images.clone_from(&facts.images);
     status.node_info = facts.info.clone();
     status.daemon_endpoints.kubelet_endpoint.port = facts.config.api_port.into();
     status.addresses = vec![
@@ -125,7 +134,8 @@ mod tests {
 
     fn facts(config: &Config) -> Facts<'_> {
         let capacity = BTreeMap::from([("memory".into(), Quantity::from_bytes(1 << 30))]);
-        Facts { config, capacity, info: NodeSystemInfo::default(), pressure: Pressure::default() }
+        let (info, pressure, images, labels, taints) = Default::default();
+        Facts { config, capacity, info, pressure, images, labels, taints }
     }
 
     fn registered(facts: &Facts) -> Node {

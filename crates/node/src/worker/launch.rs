@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Events, PodContext, pull, stop};
 use crate::context::blocking;
 use crate::lifecycle::{Failure, Launch, container_spec};
+use crate::platform::Run;
 use crate::probes::Target;
-use crate::spec::{self, Environment, MountPlan, ServiceLink};
+use crate::spec::{self, Environment, ServiceLink};
 use crate::time::seconds;
 use crate::{logs, sources, unsupported};
 
@@ -89,14 +90,14 @@ fn configure(
     let downward = Downward { pod, allocatable: &node.allocatable };
     let env = &Environment::new(spec, ServiceLink::variables_for(pod, &node.services), downward, contents)?;
     let process = spec::process(pod, spec, &image.config, env, node.memory_bytes())?;
-    let mounts = MountPlan { config: &node.config, volumes: &context.volumes, pod, spec, env, launch }.prepare()?;
-    node.images.hold(image, context.uid()).map_err(|error| error.to_string())?;
+    let mounts = context.storage.mounts(Run { config: &node.config, pod, spec, env, launch })?;
+    let layers = node.images.hold(image, context.uid()).map_err(|error| error.to_string())?;
     Ok(ContainerConfig {
         attempt: launch.attempt,
         labels: launch.labels(),
         image: image.name.to_string(),
         image_id: image.pinned_name(),
-        layers: node.images.layer_folders(image),
+        layers,
         mounts,
         log: LogConfig { path: logs::path(&pod.metadata, &spec.name, launch.attempt), ..Default::default() },
         ..process

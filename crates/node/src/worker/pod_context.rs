@@ -5,19 +5,20 @@ use std::sync::Arc;
 use coracle_api::core::{ObjectReference, Pod};
 use coracle_api::{Kind, Object};
 use coracle_client::{Recorder, reference};
-use coracle_volumes::PodVolumes;
 
+use crate::Error;
 use crate::context::Context;
+use crate::platform::PodStorage;
 
 pub struct PodContext {
     pub node: Arc<Context>,
-    pub volumes: PodVolumes,
+    pub storage: Arc<dyn PodStorage>,
     reference: ObjectReference,
 }
 
 impl PodContext {
-    pub fn new(node: Arc<Context>, pod: &Object) -> coracle_volumes::Result<Self> {
-        Ok(Self { volumes: node.volumes.of(pod.meta().uid())?, reference: reference(Pod::RESOURCE, pod), node })
+    pub fn new(node: Arc<Context>, pod: &Object) -> Result<Self, Error> {
+        Ok(Self { storage: node.storage.of(pod.meta().uid())?, reference: reference(Pod::RESOURCE, pod), node })
     }
 
     pub fn namespace(&self) -> &str {

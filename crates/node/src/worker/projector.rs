@@ -164,8 +164,8 @@ fn apply(context: &PodContext, pod: &Pod, work: Work) -> Vec<(String, Result<(),
     let pod_limit = pod_resources(pod).memory_limit_bytes.and_then(|bytes| i64::try_from(bytes).ok());
     let memory = pod_limit.unwrap_or(i64::MAX).min(context.node.memory_bytes());
     let write = |volume: &Volume, files| match files {
-        Some(files) => context.volumes.project(volume, &files, fs_group(pod)),
-        None => context.volumes.prepare(volume, fs_group(pod), memory),
+        Some(files) => context.storage.project(volume, &files, fs_group(pod)),
+        None => context.storage.prepare(volume, fs_group(pod), memory),
     };
     let finish = |(volume, files): (Volume, Result<_, String>)| {
         let result = files.and_then(|files| write(&volume, files).map_err(|error| error.to_string()));

@@ -28,9 +28,9 @@ pub async fn ensure(context: &PodContext, pod: &Pod, spec: &Container, events: &
     let began = Instant::now();
     let mut errors = Vec::new();
     for credential in credentials(context, pod, &name).await {
-        // Boxed, so that the many starts that pull nothing do not carry its large future.
-        match Box::pin(images.pull(&name, &credential)).await {
+        match images.pull(&name, &credential).await {
             Ok(image) => {
+                context.node.image_pulled.notify_one();
                 let (took, size) = (began.elapsed().as_secs_f64(), image.size);
                 events.normal(
                     "Pulled",

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::{PodContext, launch};
 use crate::context::blocking;
 use crate::lifecycle::{Failure, Outcome, Step};
-use crate::{Error, cleanup, logs, spec};
+use crate::{Error, cleanup, spec};
 
 pub async fn run(context: Arc<PodContext>, pod: Arc<Pod>, step: Step, ending: CancellationToken) -> Outcome {
     let (event, result) = match step {
@@ -50,20 +50,14 @@ async fn start_sandbox(context: &PodContext, pod: &Pod, attempt: u32) -> Result<
 
 async fn connect(context: &PodContext, sandbox: &SandboxId) -> Result<IpAddr, Error> {
     let node = &context.node;
-    Ok(match node.runtime.network_namespace(sandbox).await? {
-        Some(namespace) => node.network.attach(context.uid(), namespace).await?.into(),
-        None => node.config.address,
-    })
+    Ok(node.network.attach(context.uid(), &*node.runtime, sandbox).await?.map_or(node.config.address, Into::into))
 }
 
 async fn remove_container(context: &PodContext, id: &ContainerId) -> Result<(), Error> {
     let sandboxes = context.node.sandboxes_of(context.uid());
     if let Some(container) = sandboxes.iter().find_map(|sandbox| sandbox.container(id)) {
-        let log = container.log_path.clone();
-        let message = context.volumes.own_path(&spec::termination_log_name(&container.name, container.attempt))?;
-        blocking(move || logs::remove(&log).and_then(|()| logs::remove(&message)))
-            .await
-            .map_err(Error::io("remove a log"))?;
+        let (storage, container) = (context.storage.clone(), container.clone());
+        blocking(move || storage.remove_logs(&container)).await?;
     }
     Ok(context.node.runtime.remove_container(id).await?)
 }

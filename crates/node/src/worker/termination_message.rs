@@ -11,7 +11,6 @@ use coracle_runtime::ContainerStatus;
 use super::PodContext;
 use crate::context::blocking;
 use crate::lifecycle::container_spec;
-use crate::spec::termination_log_name;
 
 const MOST_BYTES: u64 = 4096;
 /// Shared out among the containers of a pod.
@@ -27,9 +26,9 @@ pub async fn read(context: &PodContext, pod: &Object, container: &ContainerStatu
     let uses_log = has_failed && spec.is_some_and(|spec| spec.termination_message_policy == "FallbackToLogsOnError");
     let containers = (pod.spec.containers.len() + pod.spec.init_containers.len()).max(1) as u64;
     let most = MOST_BYTES.min(MOST_POD_BYTES / containers);
-    let file = context.volumes.own_path(&termination_log_name(&container.name, container.attempt));
+    let file = context.storage.termination_log(container);
     let log = container.log_path.clone();
-    blocking(move || match file.ok().and_then(|file| tail(&file, most).ok()).unwrap_or_default() {
+    blocking(move || match file.and_then(|file| tail(&file, most).ok()).unwrap_or_default() {
         written if written.is_empty() && uses_log => last_output(&tail(&log, 1 << 16).unwrap_or_default()),
         written => written,
     })

@@ -189,6 +189,9 @@ fn container<'a>(pod: &'a Pod, wanted: &str) -> Result<&'a str, ApiError> {
 /// Where a node's API listens.
 pub fn node_api(catalog: &Catalog, name: &str) -> Result<Address, ApiError> {
     let Node { status, .. } = catalog.get("", name)?.ok_or_else(|| ApiError::not_found(Node::RESOURCE, name))?;
+    if status.node_info.container_runtime_version.starts_with("simulated://") {
+        return Err(ApiError::bad_request(format!("node {name} is simulated, so nothing runs there to connect to")));
+    }
     let of_type = |wanted: &str| status.addresses.iter().find(|address| address.r#type == wanted);
     let found = ADDRESS_PREFERENCE.into_iter().find_map(of_type);
     let host = found.ok_or_else(|| ApiError::unavailable(format!("node {name} has no address")))?.address.clone();

@@ -1,0 +1,100 @@
+//! Nodes that do all that a node does in the API, and run nothing. They need no root and touch nothing on the host.
+
+mod group;
+mod platform;
+mod runtime;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use coracle_client::{Client, Informers};
+use ipnet::Ipv4Net;
+
+pub use self::group::SimulatedGroup;
+use self::platform::{Addresses, Nothing};
+use self::runtime::Simulated;
+use crate::context::Context;
+use crate::platform::Platform;
+use crate::pods::{Dispatcher, PodCache};
+use crate::{Config, Error, registration};
+
+/// Both ranges are reserved, so no real machine has such an address. Each node has a /24 of the first.
+const POD_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(240, 0, 0, 0), 8);
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(241, 0, 0, 1);
+const MOST_NODES: usize = 50_000;
+
+pub struct SimulatedNode {
+    config: Config,
+    group: Arc<SimulatedGroup>,
+}
+
+impl SimulatedNode {
+    /// The nodes of all groups. They take the cluster's settings from `real`, the configuration of this machine's node.
+    pub fn all(groups: &[SimulatedGroup], real: &Config) -> Result<Vec<Self>, Error> {
+        if groups.iter().map(|group| usize::from(group.count)).sum::<usize>() > MOST_NODES {
+            return Err(Error::Simulation(format!("at most {MOST_NODES} nodes can be simulated")));
+        }
+        let mut nodes = Vec::new();
+        for (at, group) in groups.iter().enumerate() {
+            // Groups of one name are numbered on.
+            let namesakes = groups[..at].iter().filter(|earlier| earlier.name == group.name);
+            let (before, group) = (namesakes.map(|earlier| earlier.count).sum::<u16>(), Arc::new(group.clone()));
+            for number in before + 1..=before + group.count {
+                let (name, index) = (format!("{}-{number}", group.name), nodes.len() as u32);
+                if name == real.name {
+                    return Err(Error::Simulation(format!("a simulated node would have this machine's name, {name}")));
+                }
+                let config = Config {
+                    name,
+                    address: Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + index).into(),
+                    pod_range: Ipv4Net::new_assert(Ipv4Addr::from_bits(POD_RANGE.addr().to_bits() + (index << 8)), 24),
+                    api_port: 0,
+                    ..real.clone()
+                };
+                nodes.push(Self { config, group: group.clone() });
+            }
+        }
+        Ok(nodes)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    /// Never returns. `client` acts as the node.
+    pub async fn run(self, client: Client) {
+        let informers = Informers::new(client.clone());
+        let pods = PodCache::new(&informers, &self.config.name);
+        let platform = Platform {
+            machine: Box::new(self.group),
+            runtime: Arc::new(Simulated::new(Box::new(pods.clone()))),
+            images: Arc::new(Nothing),
+            network: Box::new(Addresses::new(self.config.pod_range)),
+            storage: Arc::new(Nothing),
+        };
+        let node = Context::new(self.config, client, informers, platform);
+        tokio::join!(registration::keep_registered(&node), Dispatcher::new(node.clone(), pods).run());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::config;
+
+    fn nodes(groups: &[&str]) -> Result<Vec<String>, Error> {
+        let nodes = SimulatedNode::all(&Vec::from_iter(groups.iter().map(|it| it.parse().unwrap())), &config())?;
+        Ok(nodes
+            .iter()
+            .map(|SimulatedNode { config: it, .. }| format!("{} {} {}", it.name, it.address, it.pod_range))
+            .collect())
+    }
+
+    #[test]
+    fn each_node_has_a_name_an_address_and_a_range_of_its_own() {
+        let expected = ["sim-1 241.0.0.1 240.0.0.0/24", "gpu-1 241.0.0.2 240.0.1.0/24", "sim-2 241.0.0.3 240.0.2.0/24"];
+        assert_eq!(nodes(&["1", "{count: 1, name: gpu}", "1"]).unwrap(), expected);
+        assert!(nodes(&["50000", "50000"]).unwrap_err().to_string().contains("at most"));
+        assert!(nodes(&["{count: 1, name: node}"]).unwrap_err().to_string().contains("this machine's name"));
+    }
+}

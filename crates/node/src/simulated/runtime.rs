@@ -1,0 +1,189 @@
+//! A runtime whose containers are only their status.
+
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use coracle_api::core::Pod;
+use coracle_rules::is_sidecar;
+use coracle_runtime::{
+    Connection, ContainerConfig, ContainerId, ContainerStatus, Error, ExecConfig, Exit, ExitReason, Result, Runtime,
+    SandboxConfig, SandboxId, SandboxState, SandboxStatus, Session, Streams,
+};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::api::Pods;
+
+/// With these variables a container says how long it runs and how it ends.
+const SECONDS: &str = "CORACLE_SIMULATE_SECONDS";
+const EXIT_CODE: &str = "CORACLE_SIMULATE_EXIT_CODE";
+const KILLED: i32 = 137;
+
+type Sandbox = watch::Sender<SandboxStatus>;
+
+pub struct Simulated {
+    pods: Box<dyn Pods>,
+    sandboxes: Mutex<HashMap<SandboxId, Sandbox>>,
+}
+
+/// When and how a container ends by itself.
+struct Fate {
+    after: Duration,
+    code: i32,
+}
+
+impl Fate {
+    /// Unless they say otherwise, init containers and those of a Job succeed at once, and the others never end.
+    fn of(pod: &Pod, container: &ContainerConfig) -> Result<Option<Self>> {
+        let number = |name: &str| {
+            let given = container.env.iter().rfind(|(key, _)| key == name);
+            let parsed = given.map(|(_, value)| value.parse::<u16>()).transpose();
+            parsed.map_err(|_| Error::Failed(format!("{name} must be a number from 0 to {}", u16::MAX)))
+        };
+        let (seconds, code) = (number(SECONDS)?, number(EXIT_CODE)?);
+        let is_task = match pod.spec.init_containers.iter().find(|it| it.name == container.name) {
+            Some(init) => !is_sidecar(init),
+            None => pod.metadata.owner_references.iter().any(|owner| owner.kind == "Job"),
+        };
+        let fate = Self { after: Duration::from_secs(seconds.unwrap_or(0).into()), code: code.unwrap_or(0).into() };
+        Ok((is_task || seconds.or(code).is_some()).then_some(fate))
+    }
+}
+
+impl Simulated {
+    pub fn new(pods: Box<dyn Pods>) -> Self {
+        Self { pods, sandboxes: Mutex::default() }
+    }
+
+    fn sandbox(&self, id: &SandboxId) -> Result<Sandbox> {
+        self.sandboxes.lock().get(id).cloned().ok_or_else(|| Error::NotFound(format!("sandbox {id}")))
+    }
+
+    fn holder(&self, container: &ContainerId) -> Option<Sandbox> {
+        self.sandboxes.lock().values().find(|sandbox| sandbox.borrow().container(container).is_some()).cloned()
+    }
+}
+
+fn new_id() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+fn end(container: &mut ContainerStatus, code: i32) {
+    let reason = if code == 0 { ExitReason::Completed } else { ExitReason::Error };
+    container.exit.get_or_insert(Exit { code, reason, message: String::new(), finished_at: SystemTime::now() });
+}
+
+fn end_in(sandbox: &Sandbox, id: &ContainerId, code: i32) {
+    sandbox.send_modify(|status| status.containers.iter_mut().filter(|it| it.id == *id).for_each(|it| end(it, code)));
+}
+
+fn nothing_runs<T>() -> Result<T> {
+    Err(Error::Failed("nothing runs on a simulated node".into()))
+}
+
+#[async_trait]
+impl Runtime for Simulated {
+    fn name(&self) -> &str {
+        "simulated"
+    }
+
+    fn sandboxes(&self) -> Vec<SandboxStatus> {
+        self.sandboxes.lock().values().map(|sandbox| sandbox.borrow().clone()).collect()
+    }
+
+    fn watch(&self, sandbox: &SandboxId) -> Result<watch::Receiver<SandboxStatus>> {
+        Ok(self.sandbox(sandbox)?.subscribe())
+    }
+
+    async fn run_sandbox(&self, config: SandboxConfig) -> Result<SandboxId> {
+        let (id, created_at) = (SandboxId(new_id()), SystemTime::now());
+        let status =
+            SandboxStatus { id: id.clone(), config, created_at, state: SandboxState::Ready, containers: Vec::new() };
+        self.sandboxes.lock().insert(id.clone(), Sandbox::new(status));
+        Ok(id)
+    }
+
+    async fn network_namespace(&self, _: &SandboxId) -> Result<Option<OwnedFd>> {
+        Ok(None)
+    }
+
+    async fn stop_sandbox(&self, sandbox: &SandboxId) -> Result<()> {
+        if let Ok(sandbox) = self.sandbox(sandbox) {
+            sandbox.send_modify(|status| {
+                status.state = SandboxState::Stopped;
+                status.containers.iter_mut().for_each(|container| end(container, KILLED));
+            });
+        }
+        Ok(())
+    }
+
+    async fn remove_sandbox(&self, sandbox: &SandboxId) -> Result<()> {
+        self.stop_sandbox(sandbox).await?;
+        self.sandboxes.lock().remove(sandbox);
+        Ok(())
+    }
+
+    async fn run_container(&self, sandbox: &SandboxId, config: ContainerConfig) -> Result<ContainerId> {
+        let sandbox = self.sandbox(sandbox)?;
+        let pod = {
+            let status = sandbox.borrow();
+            let pod = self.pods.get(&status.config.namespace, &status.config.name);
+            pod.filter(|_| status.state == SandboxState::Ready)
+                .ok_or_else(|| Error::NotRunning(format!("sandbox {}", status.id)))?
+        };
+        let (id, fate) = (ContainerId(new_id()), Fate::of(&pod, &config)?);
+        let ContainerConfig { name, attempt, labels, image, image_id, .. } = config;
+        let (log_path, started_at) = (PathBuf::new(), SystemTime::now());
+        let container = ContainerStatus {
+            id: id.clone(),
+            name,
+            attempt,
+            labels,
+            image,
+            image_id,
+            log_path,
+            started_at,
+            exit: None,
+        };
+        sandbox.send_modify(|status| status.containers.push(container));
+        if let Some(Fate { after, code }) = fate {
+            let (id, mut status) = (id.clone(), sandbox.subscribe());
+            tokio::spawn(async move {
+                let stopped =
+                    async { drop(status.wait_for(|it| it.container(&id).is_none_or(|it| it.exit.is_some())).await) };
+                if tokio::time::timeout(after, stopped).await.is_err() {
+                    end_in(&sandbox, &id, code);
+                }
+            });
+        }
+        Ok(id)
+    }
+
+    async fn stop_container(&self, container: &ContainerId, _: Duration) -> Result<()> {
+        self.holder(container).inspect(|sandbox| end_in(sandbox, container, 0));
+        Ok(())
+    }
+
+    async fn remove_container(&self, container: &ContainerId) -> Result<()> {
+        self.holder(container)
+            .inspect(|it| it.send_modify(|status| status.containers.retain(|it| it.id != *container)));
+        Ok(())
+    }
+
+    /// Every command succeeds but `false`, with which a probe or a hook can be made to fail.
+    async fn exec(&self, _: &ContainerId, config: ExecConfig) -> Result<Session> {
+        let exit = Box::pin(std::future::ready(Ok((config.command == ["false"]).into())));
+        Ok(Session { stdin: None, stdout: None, stderr: None, terminal: None, exit })
+    }
+
+    async fn attach(&self, _: &ContainerId, _: Streams) -> Result<Session> {
+        nothing_runs()
+    }
+
+    async fn connect(&self, _: &SandboxId, _: u16) -> Result<Box<dyn Connection>> {
+        nothing_runs()
+    }
+}
