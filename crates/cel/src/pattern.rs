@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use regex::{Regex, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::hir::{Class, Hir, HirKind};
 
 use crate::error::{Outcome, failure};
 use crate::meter::Meter;
@@ -12,6 +12,10 @@ use crate::meter::Meter;
 const MAX_REPEATS: u32 = 1000;
 /// The most states that a pattern may have once its repetitions are written out.
 const MAX_WEIGHT: usize = 50_000;
+/// About thirty times all of Unicode.
+const MAX_FOLDING: usize = 32 << 20;
+/// A flag that Go does not have, and that is as cheap as none.
+const HARMLESS_FLAG: &str = "R";
 const MAX_SOURCE_BYTES: usize = 100_000;
 /// The letters of the escapes that stand for several characters.
 const SETS: [char; 8] = ['d', 'D', 's', 'S', 'w', 'W', 'p', 'P'];
@@ -29,6 +33,8 @@ pub struct Pattern {
     translated: Box<str>,
     source_length: usize,
     weight: usize,
+    /// The effort of making it ignore case.
+    folding: usize,
     compiled: OnceLock<Result<Regex, String>>,
 }
 
@@ -37,25 +43,32 @@ impl Pattern {
         if source.len() > MAX_SOURCE_BYTES {
             return Err(format!("a pattern may have at most {MAX_SOURCE_BYTES} bytes"));
         }
-        let translated = translate(source);
-        let hir = regex_syntax::ParserBuilder::new().octal(true).nest_limit(100).build().parse(&translated);
+        // Folding case visits every character of every class, so it waits until the pattern is used and paid for.
+        let (translated, unfolded) = (translate(source, "i"), translate(source, HARMLESS_FLAG));
+        let hir = regex_syntax::ParserBuilder::new().octal(true).nest_limit(100).build().parse(&unfolded);
         let hir = hir.map_err(|cause| match cause {
             regex_syntax::Error::Parse(cause) => format!("error parsing regexp: {}", cause.kind()),
             regex_syntax::Error::Translate(cause) => format!("error parsing regexp: {}", cause.kind()),
             other => other.to_string(),
         })?;
         let weight = weight(&hir, MAX_REPEATS).ok_or("error parsing regexp: invalid repeat count")?;
-        if weight > MAX_WEIGHT {
+        let folding = if translated == unfolded { 0 } else { characters_in_classes(&hir) };
+        if weight > MAX_WEIGHT || folding > MAX_FOLDING {
             return Err("error parsing regexp: expression too large".into());
         }
-        Ok(Self { translated: translated.into(), source_length: source.len(), weight, compiled: OnceLock::new() })
+        Ok(Self {
+            translated: translated.into(),
+            source_length: source.len(),
+            weight,
+            folding,
+            compiled: OnceLock::new(),
+        })
     }
 
     /// A pattern that an expression has computed.
     pub(crate) fn metered(source: &str, meter: &mut Meter) -> Outcome<Self> {
         meter.exert((source.len() + 16) * COMPILE_EFFORT)?;
-        let pattern = Self::new(source).map_err(failure)?;
-        meter.exert(pattern.weight * COMPILE_EFFORT).map(|()| pattern)
+        Self::new(source).map_err(failure)
     }
 
     pub(crate) fn source_length(&self) -> usize {
@@ -69,6 +82,9 @@ impl Pattern {
     /// At worst, a search visits every state for every byte.
     pub(crate) fn for_searching(&self, text: &str, meter: &mut Meter) -> Outcome<&Regex> {
         meter.exert(text.len().saturating_mul(self.weight) / 4)?;
+        if self.compiled.get().is_none() {
+            meter.exert(self.weight * COMPILE_EFFORT + self.folding)?;
+        }
         self.compiled.get_or_init(|| self.compile()).as_ref().map_err(failure)
     }
 }
@@ -78,7 +94,7 @@ fn weight(hir: &Hir, repeats: u32) -> Option<usize> {
     match hir.kind() {
         HirKind::Empty | HirKind::Look(_) => Some(1),
         HirKind::Literal(literal) => Some(literal.0.len()),
-        HirKind::Class(regex_syntax::hir::Class::Unicode(class)) => Some(1 + class.ranges().len() / 16),
+        HirKind::Class(Class::Unicode(class)) => Some(1 + class.ranges().len() / 16),
         HirKind::Class(_) => Some(1),
         HirKind::Capture(capture) => weight(&capture.sub, repeats),
         HirKind::Concat(parts) | HirKind::Alternation(parts) => parts.iter().map(|part| weight(part, repeats)).sum(),
@@ -90,12 +106,24 @@ fn weight(hir: &Hir, repeats: u32) -> Option<usize> {
     }
 }
 
+fn characters_in_classes(hir: &Hir) -> usize {
+    match hir.kind() {
+        HirKind::Class(Class::Unicode(class)) => class.ranges().iter().map(|range| range.len()).sum(),
+        other => other.subs().iter().map(characters_in_classes).fold(0, usize::saturating_add),
+    }
+}
+
 /// In Go, `\d`, `\s`, `\w` and `\b` know only ASCII, classes do not nest, and a stray brace stands for itself.
-fn translate(source: &str) -> String {
+fn translate(source: &str, case_flag: &str) -> String {
     let (mut out, mut rest) = (String::new(), source);
     while let Some(first) = rest.chars().next() {
         rest = match first {
             '\\' => translate_escape(&rest[1..], &mut out),
+            '(' if rest.starts_with("(?") => {
+                let after = rest[2..].trim_start_matches(['i', 'm', 's', 'U', '-']);
+                out.push_str(&rest[..rest.len() - after.len()].replace('i', case_flag));
+                after
+            }
             '[' => translate_class(rest, &mut out),
             '{' => match repetition(rest) {
                 Some(length) => copy(rest, length, &mut out),

@@ -42,6 +42,12 @@ fn nesting_is_refused_past_its_limit_and_fits_the_stack_below_it() {
 }
 
 #[test]
+fn a_pattern_that_would_take_minutes_to_fold_is_refused() {
+    let refusal = coracle_cel::pattern(&format!("(?i){}", "[ -\u{10ffff}]".repeat(5000))).unwrap_err();
+    assert!(refusal.contains("too large"), "{refusal}");
+}
+
+#[test]
 fn a_type_that_doubles_at_each_step_is_refused() {
     let expression = format!("[1]{}.size() == 1", ".map(x, {x: x})".repeat(60));
     assert!(Subject::load().outcome(&expression, false).1.contains("a type may have at most"));

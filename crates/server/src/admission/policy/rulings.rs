@@ -7,7 +7,7 @@ use coracle_cel::admission::{Failure, Verdict};
 use serde_json::{Value, json};
 
 use super::{Binding, Policy};
-use crate::admission::Attempt;
+use crate::{admission::Attempt, audit};
 
 const FAILURES_KEY: &str = "validation.policy.admission.k8s.io/validation_failure";
 /// Of the failures, and of the values of one annotation.
@@ -82,11 +82,10 @@ impl<'a> Rulings<'a> {
 
     pub fn conclude(self) -> Result<(), ApiError> {
         for (key, values) in &self.annotations {
-            tracing::trace!("{key}: {}", values.join(", "));
+            audit::annotate(key, values.join(", "));
         }
         if !self.audited.is_empty() {
-            let failures = Value::from(self.audited);
-            tracing::trace!("{FAILURES_KEY}: {failures}");
+            audit::annotate(FAILURES_KEY, Value::from(self.audited));
         }
         self.denial.map_or(Ok(()), Err)
     }
