@@ -30,6 +30,8 @@ use crate::{
 const RECHECK: Duration = Duration::from_secs(30);
 const RETRIES: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(10) };
 const PATIENCE: Duration = Duration::from_secs(5);
+/// One bad endpoint among several, or one lost connection, should not take an API away.
+const SECOND_CHANCES: usize = 2;
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
 /// Why an APIService is not available.
@@ -108,7 +110,13 @@ async fn changed(mut watch: Watch, known: Revision) {
 
 /// What the server offers is noted before its condition changes, since that is when clients look.
 async fn survey(pipeline: &Pipeline, registration: &Registration, backend: &Backend) -> Result<(), Fault> {
-    let asked = ask(pipeline, backend, &format!("apis/{}/{}", registration.group, registration.version)).await;
+    let path = format!("apis/{}/{}", registration.group, registration.version);
+    let mut asked = ask(pipeline, backend, &path).await;
+    for _ in 0..SECOND_CHANCES {
+        if asked.is_err() && registration.is_available {
+            asked = ask(pipeline, backend, &path).await;
+        }
+    }
     let mut offers = pipeline.aggregator.offers.lock();
     let offer = offers.entry(registration.name.clone()).or_default();
     match asked {

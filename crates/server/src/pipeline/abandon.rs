@@ -18,7 +18,7 @@ pub fn attended<F: Future>(write: F) -> (DropGuard, impl Future<Output = F::Outp
 impl Call<'_> {
     pub async fn unless_abandoned<T>(&self, wait: impl Future<Output = T>) -> Result<T, ApiError> {
         let abandoned = ABANDONED.try_with(Clone::clone).unwrap_or_default();
-        let outcome = abandoned.run_until_cancelled(wait).await;
+        let outcome = abandoned.run_until_cancelled(wait).await.filter(|_| !abandoned.is_cancelled());
         outcome.ok_or_else(|| ApiError::new(504, "Timeout", "the client has stopped waiting"))
     }
 }
