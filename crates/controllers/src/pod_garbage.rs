@@ -91,16 +91,16 @@ impl Controller for Collector {
             let finished = self.finished.get(&());
             return Ok(plan_finished(finished.iter().map(|pod| &pod.object).collect(), MOST_FINISHED));
         };
-        let (pods, now) = (self.pods.on(node), Time::now());
+        let now = Time::now();
         let cached = self.nodes.get(&Key::new("", node)).map(|it| it.summary);
-        let host = match cached.or((node.is_empty() || pods.is_empty()).then_some(Host::Unattended)) {
+        let host = match cached.or((node.is_empty() || !self.pods.has_any_on(node)).then_some(Host::Unattended)) {
             Some(host) => {
                 self.missing.lock().remove(node);
                 host
             }
             None => self.look_for(node, now).await?,
         };
-        Ok(plan_node(pods.iter().map(|pod| &pod.object), host, now))
+        Ok(plan_node(|| self.pods.on(node).iter().map(|pod| pod.object.clone()).collect(), host, now))
     }
 }
 
@@ -121,7 +121,7 @@ fn plan_finished(mut finished: Vec<&Object>, most: usize) -> Plan {
     Plan::default().then(oldest.map(|pod| Action::delete_at_once(&pod)))
 }
 
-fn plan_node<'a>(pods: impl Iterator<Item = &'a Object>, host: Host, now: Time) -> Plan {
+fn plan_node(pods: impl FnOnce() -> Vec<Object>, host: Host, now: Time) -> Plan {
     let is_missing = match host {
         Host::InService => return Plan::default(),
         Host::MissingSince(since) if now < since.plus_seconds(QUARANTINE_SECONDS) => {
@@ -130,7 +130,7 @@ fn plan_node<'a>(pods: impl Iterator<Item = &'a Object>, host: Host, now: Time) 
         Host::MissingSince(_) => true,
         Host::Unattended => false,
     };
-    let abandoned = pods.filter(|pod| is_missing || pod.meta().deletion_timestamp().is_some());
+    let abandoned = pods().into_iter().filter(|pod| is_missing || pod.meta().deletion_timestamp().is_some());
     let abandoned: Vec<Pod> = abandoned.filter_map(|pod| pod.decode().ok()).collect();
     // A Job counts a pod only once it has ended.
     let failures = abandoned.iter().filter(|pod| !has_ended(pod)).cloned().map(|mut pod| {
@@ -166,9 +166,8 @@ mod tests {
             world.add::<Pod>(json!({"metadata": {"name": "staying"}}));
             world
                 .add::<Pod>(json!({"metadata": {"name": "leaving", "deletionTimestamp": ago(0), "finalizers": ["a"]}}));
-            let next = |world: &World| {
-                plan_node(Vec::from_iter(world.all::<Pod>().iter().map(|it| Object::new(it))).iter(), host, *NOW)
-            };
+            let next =
+                |world: &World| plan_node(|| world.all::<Pod>().iter().map(|it| Object::new(it)).collect(), host, *NOW);
             assert_eq!(world.settle(next), expected, "{host:?}");
             assert_eq!(next(&world).wake_at, wait.map(|seconds| NOW.plus_seconds(seconds)));
         }

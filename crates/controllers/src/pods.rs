@@ -74,6 +74,10 @@ impl PodsByNode {
         self.index.get(&node.into())
     }
 
+    pub fn has_any_on(&self, node: &str) -> bool {
+        self.index.count(&node.into()) > 0
+    }
+
     pub async fn synced(&self) {
         self.cache.synced().await;
     }
