@@ -104,6 +104,8 @@ fn api_subresource(resource: &Resource, subresource: &Subresource) -> APIResourc
 /// An empty group and version in a response kind stand for those of the resource.
 fn aggregated_resource(resource: &Resource) -> APIResourceDiscovery {
     let response_kind = |group: &str, version: &str, kind: &str| {
+        let is_spelled_out = version.is_empty() && resource.message.is_custom();
+        let (group, version) = if is_spelled_out { (resource.group, resource.version) } else { (group, version) };
         Some(Box::new(GroupVersionKind { group: group.into(), version: version.into(), kind: kind.into() }))
     };
     let subresource = |it: &Subresource| APISubresourceDiscovery {

@@ -119,7 +119,8 @@ impl Action {
         }
     }
 
-    pub fn body(self, message: &'static MessageType) -> Option<Body> {
+    /// `kind` is that of the resource, and `message` that of the body, which differs for some subresources.
+    pub fn body(self, kind: &MessageType, message: &'static MessageType) -> Option<Body> {
         let media_types = ANY_MEDIA_TYPE.to_vec();
         match self {
             Self::Create | Self::Update => Some(Body { message, required: true, media_types }),
@@ -129,7 +130,7 @@ impl Action {
             Self::Patch => Some(Body {
                 message: machinery("apis.meta.v1.Patch"),
                 required: true,
-                media_types: PatchType::of(message).iter().map(|style| style.media_type()).collect(),
+                media_types: PatchType::of(kind).iter().map(|style| style.media_type()).collect(),
             }),
             _ => None,
         }

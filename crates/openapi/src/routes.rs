@@ -218,7 +218,7 @@ impl Routes<'_> {
             description: action.describe(kind),
             action: Some((action, GroupVersionKind { group, version, kind })),
             parameters: action.parameters(),
-            body: action.body(message),
+            body: action.body(message, message),
             codes: action.codes(),
             result,
             produces: action.produces(message),
@@ -231,7 +231,7 @@ impl Routes<'_> {
             id: self.id(action, "", Scope::Object, &capitalized(subresource.name)),
             description: action.describe(&format!("{}'s {}", self.resource.kind, subresource.name)),
             action: Some((action, GroupVersionKind { group, version, kind: subresource.kind })),
-            body: action.body(subresource.message),
+            body: action.body(self.resource.message, subresource.message),
             result: Some(subresource.message),
             ..self.operation(action, Scope::Object)
         }

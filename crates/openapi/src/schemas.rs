@@ -98,6 +98,7 @@ impl<'a> Schemas<'a> {
         // Any kind has these three fields, and this one is described in upstream's documents.
         let mut envelope = self.object(Scale::TYPE)["properties"].take();
         envelope.as_object_mut()?.retain(|name, _| matches!(name.as_str(), "apiVersion" | "kind" | "metadata"));
+        envelope["metadata"].as_object_mut()?.remove("default");
         (self.definitions)(resource)?.publish(self.dialect, &envelope)
     }
 

@@ -7,6 +7,9 @@ use serde_json::{Map, Value};
 use super::{ENVELOPE, Schema};
 use crate::check::{Checker, MAX_FINDINGS};
 
+/// Defaults multiply with the items of a list. They stop here, where the object is too large to be stored anyway.
+const MAX_DEFAULTED_BYTES: usize = 2 << 20;
+
 impl Schema {
     /// Notes a complaint for each field that is dropped. Causes are for embedded resources that cannot be read.
     pub fn prune(&self, value: &mut Value, complaints: &mut Vec<String>, at: &Checker) {
@@ -43,25 +46,35 @@ impl Schema {
     }
 
     pub fn fill_defaults(&self, value: &mut Value) {
-        if let Some(default) = self.default.as_ref().filter(|_| value.is_null() && !self.nullable) {
-            value.clone_from(default);
+        self.fill(value, &mut { MAX_DEFAULTED_BYTES });
+    }
+
+    fn fill(&self, value: &mut Value, room: &mut usize) {
+        if value.is_null() && !self.nullable {
+            *value = self.take_default(0, room).unwrap_or_default();
         }
         match (value, &self.items) {
-            (Value::Object(members), _) => self.fill_members(members),
-            (Value::Array(items), Some(schema)) => items.iter_mut().for_each(|item| schema.fill_defaults(item)),
+            (Value::Object(members), _) => self.fill_members(members, room),
+            (Value::Array(items), Some(schema)) => items.iter_mut().for_each(|item| schema.fill(item, room)),
             _ => {}
         }
     }
 
-    fn fill_members(&self, members: &mut Map<String, Value>) {
-        for (name, schema) in &self.properties {
-            if let Some(default) = schema.default.as_ref().filter(|_| !members.contains_key(name)) {
-                members.insert(name.clone(), default.clone());
+    fn fill_members(&self, members: &mut Map<String, Value>, room: &mut usize) {
+        for (name, schema) in self.properties.iter().filter(|(_, schema)| schema.default.is_some()) {
+            if !members.contains_key(name) {
+                members.extend(schema.take_default(name.len(), room).map(|default| (name.clone(), default)));
             }
         }
         for (name, member) in members {
-            self.member(name).inspect(|schema| schema.fill_defaults(member));
+            self.member(name).inspect(|schema| schema.fill(member, room));
         }
+    }
+
+    fn take_default(&self, key_bytes: usize, room: &mut usize) -> Option<Value> {
+        let default = self.default.as_ref().filter(|_| *room > 0)?;
+        *room = room.saturating_sub(key_bytes + self.default_bytes);
+        Some(default.clone())
     }
 }
 
@@ -87,4 +100,22 @@ fn canonical_metadata(value: &Value) -> Result<(Value, Vec<String>), DecodeError
     let mut metadata = ObjectMeta::default();
     let findings = json::read_value_into(&mut metadata, value)?;
     Ok((json::to_value(&metadata)?, findings.complaints))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn defaults_cannot_grow_an_object_without_bound() {
+        let item =
+            json!({"type": "object", "properties": {"text": {"type": "string", "default": "x".repeat(1 << 16)}}});
+        let schema = Schema::new(&json::from_value(&json!({"type": "array", "items": item})).unwrap());
+        let mut list = Value::from(vec![json!({}); 1000]);
+        schema.fill_defaults(&mut list);
+        let filled = list.as_array().unwrap().iter().filter(|item| item.get("text").is_some()).count();
+        assert_eq!(filled, MAX_DEFAULTED_BYTES >> 16);
+    }
 }

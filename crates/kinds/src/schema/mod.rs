@@ -50,6 +50,7 @@ pub struct Schema {
     pub r#type: Type,
     nullable: bool,
     default: Option<Value>,
+    default_bytes: usize,
     /// Sorted by name.
     properties: Vec<(String, Schema)>,
     /// The schema of the fields that `properties` does not name.
@@ -121,6 +122,7 @@ impl Compiler {
             r#type: Type::of(props),
             nullable: props.nullable,
             default: props.default.as_ref().map(parse).filter(|default| !default.is_null()),
+            default_bytes: props.default.as_ref().map_or(0, |json| json.0.len()),
             rules: props.x_kubernetes_validations.iter().map(|rule| Rule::new(rule, declared)).collect(),
             has_rules: has_own_rules || children.any(|child| child.has_rules),
             properties,

@@ -149,7 +149,10 @@ impl<'a> Call<'a> {
         let mut new = old.boxed_clone();
         self.served().strategy.write_scale(&mut *new, new_scale)?;
         let (meta, api_version) = (new.metadata_mut(), self.resource().api_version());
-        meta.resource_version.clone_from(&new_scale.metadata.resource_version);
+        // A Scale needs no version even where its parent does.
+        if !new_scale.metadata.resource_version.is_empty() {
+            meta.resource_version.clone_from(&new_scale.metadata.resource_version);
+        }
         let owners = mem::take(&mut meta.managed_fields);
         meta.managed_fields = scale::write_back(owners, &new_scale.metadata.managed_fields, api_version, replicas);
         self.make_valid(&mut *new, old)?;
