@@ -2,10 +2,8 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
-
-use tempfile::NamedTempFile;
 
 use crate::Error;
 
@@ -29,12 +27,14 @@ pub(crate) fn create_folder(path: &Path) -> Result<(), Error> {
 }
 
 pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
+    // Its name is fixed, so that a draft which a crash left behind, with the keys in it, goes at the next write.
+    let draft = path.with_added_extension("new");
     let replace = || {
-        // Temporary files have mode 0600 from the start.
-        let mut file = NamedTempFile::new_in(parent(path))?;
+        _ = fs::remove_file(&draft);
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
         file.write_all(text.as_bytes())?;
-        file.as_file().sync_data()?;
-        file.persist(path)?;
+        file.sync_data()?;
+        fs::rename(&draft, path)?;
         sync_parent(path)
     };
     replace().map_err(|cause| Error::Write { path: path.into(), cause })

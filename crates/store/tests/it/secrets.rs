@@ -108,9 +108,10 @@ async fn a_rotation_that_stops_at_any_step_is_finished_by_the_next_start() {
     let expected = store_with_a_secret(path).await;
     let state = || (fs::read_to_string(key_file(path)).unwrap(), fs::read(&database).unwrap());
     let ((old_key, old_data), old_ciphertext) = (state(), ciphertext(path));
+    fs::write(key_file(path).with_added_extension("new"), &old_key).unwrap();
     Store::rotate_key(path, &key_file(path)).unwrap();
     let (new_key, new_data) = state();
-    assert!(new_key != old_key && !is_on_disk(path, &old_ciphertext));
+    assert!(!is_on_disk(path, old_key.as_bytes()) && !is_on_disk(path, &old_ciphertext));
 
     let both = [&*new_key, &*old_key].concat();
     for (keys, data) in [(&both, &old_data), (&both, &new_data), (&new_key, &new_data)] {
