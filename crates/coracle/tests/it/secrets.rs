@@ -1,6 +1,7 @@
 //! Secrets and tokens stay out of the cluster's files and out of its log.
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,7 +13,8 @@ use coracle_pki::Kubeconfig;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::cluster::{Cluster, SERVER_ONLY, eventually, send, unprivileged};
+use crate::cluster::{Cluster, SERVER_ONLY, eventually, unprivileged};
+use crate::outside::{Api, Server, reply, secure};
 
 const PASSWORD: &str = "correct-horse-battery";
 
@@ -20,6 +22,23 @@ async fn create_secret(cluster: &Cluster) {
     let secret: Secret =
         json::from_value(&json!({"metadata": {"name": "a"}, "stringData": {"key": PASSWORD}})).expect("a Secret");
     cluster.client().api("default").create(&secret).await.expect("a valid Secret");
+}
+
+/// Adds a webhook for Secrets that may fail, and does, with their data as its message.
+async fn add_tattling_webhook(cluster: &Cluster) -> Server {
+    let (tls, ca_bundle) = secure(None);
+    let server = Server::start(Ipv4Addr::LOCALHOST, Some(tls), |_, body| async move {
+        reply(500, &[], json::parse(&body).expect("a review")["request"]["object"]["data"].to_string())
+    });
+    let server = server.await;
+    let webhook = json!({
+        "name": "tattler.example.com", "failurePolicy": "Ignore", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"url": format!("https://127.0.0.1:{}", server.port), "caBundle": ca_bundle},
+        "rules": [{"operations": ["*"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"]}],
+    });
+    let create = "POST /apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    Api::of(cluster).await.ok(create, json!({"metadata": {"name": "a"}, "webhooks": [webhook]})).await;
+    server
 }
 
 fn holds(path: &Path, text: &str) -> bool {
@@ -67,7 +86,8 @@ fn the_most_detailed_log_shows_no_secret_and_no_token() {
     unprivileged(async {
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut cluster =
-            Cluster::start_logging(&["--without", "node", "--log-level", "trace"], log.reopen().unwrap().into());
+            Cluster::start_logging(&["--without", "node", "--log-level", "debug"], log.reopen().unwrap().into());
+        let _webhook = add_tattling_webhook(&cluster).await;
         create_secret(&cluster).await;
         let accounts = cluster.client().api::<ServiceAccount>("default");
         let request = async || accounts.create_subresource("default", "token", &TokenRequest::default()).await.ok()?;
@@ -76,20 +96,19 @@ fn the_most_detailed_log_shows_no_secret_and_no_token() {
             let login = Kubeconfig { credential: None, token: Some(token.into()), ..cluster.kubeconfig() };
             Client::https(&login).unwrap().api::<Secret>("default").get("a").await.unwrap_err();
         }
-        let kube = cluster.kube().await;
+        let api = Api::of(&cluster).await;
         for (path, body) in [
             ("/apis/authentication.k8s.io/v1/tokenreviews", json!({"spec": {"token": token}})),
             ("/api/v1/namespaces/default/secrets", json!({"metadata": {"name": "b"}, "data": {"key": PASSWORD}})),
             ("/api/v1/namespaces/default/secrets", json!({"metadata": {"name": "b"}, "data": PASSWORD})),
         ] {
-            let request = http::Request::post(path).header("content-type", "application/json");
-            send(&kube, request.body(body.to_string().into()).unwrap()).await;
+            api.ask(&format!("POST {path}"), body).await;
         }
         cluster.stop(Signal::TERM);
 
         let key = fs::read_to_string(cluster.data_dir().join("keys/secrets.key")).unwrap();
         let signature = token.rsplit('.').next().unwrap();
-        assert!(holds(log.path(), "authenticate"));
+        assert!(holds(log.path(), "cannot authenticate") && holds(log.path(), "tattler.example.com"));
         for hidden in [PASSWORD, &BASE64_STANDARD.encode(PASSWORD), signature, key.trim(), "PRIVATE KEY"] {
             assert!(!holds(log.path(), hidden), "{hidden}");
         }

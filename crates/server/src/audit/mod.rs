@@ -26,6 +26,7 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::task::futures::TaskLocalFuture;
 use tracing::{Instrument, instrument::Instrumented};
 
+pub use self::policy::holds_secrets;
 pub use self::{bodies::Witness, event::Origin, file::Destination};
 use self::{
     event::{Event, embedded},

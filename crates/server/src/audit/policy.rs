@@ -110,8 +110,8 @@ fn drop_nulls(tree: &mut Value) {
     }
 }
 
-/// No policy can put these bodies in the log.
-fn holds_secrets(request: &Attributes) -> bool {
+/// No policy can put these bodies in a log.
+pub fn holds_secrets(request: &Attributes) -> bool {
     matches!(
         (request.group, request.resource, request.subresource),
         ("", "secrets", _) | ("", "serviceaccounts", "token") | ("authentication.k8s.io", "tokenreviews", _)

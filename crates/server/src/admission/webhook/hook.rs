@@ -9,9 +9,11 @@ use coracle_api::{
 use coracle_cel::admission::{Conditions, Input, settle};
 
 use crate::{
+    access::Attributes,
     admission::{Attempt, Selectors, View},
     audit,
     catalog::Served,
+    pipeline::Call,
     remote::Remote,
     services::{ServicePort, Services},
 };
@@ -91,12 +93,16 @@ impl Hook {
     }
 
     /// Applies the failure policy to a call that gave no usable answer. `place` names the call in the audit log.
-    pub fn fail(&self, cause: &str, place: &str) -> Result<(), ApiError> {
-        let failure = format!("failed calling webhook {:?}: {cause}", self.name);
+    pub fn fail(&self, call: &Call, cause: &str, place: &str) -> Result<(), ApiError> {
+        let failure = format!("failed calling webhook {:?}", self.name);
         if !self.fails_open {
-            return Err(ApiError::internal(failure));
+            return Err(ApiError::internal(format_args!("{failure}: {cause}")));
         }
-        tracing::warn!("{failure}; its failure policy lets the request pass");
+        // The cause may quote the webhook's answer, and that may quote what it was sent.
+        let sent =
+            Attributes { subresource: call.endpoint.subresource_name(), ..Attributes::on("", call.resource(), "", "") };
+        let cause = if audit::holds_secrets(&sent) { "the cause is left out, as it may show a secret" } else { cause };
+        tracing::warn!("{failure}: {cause}; its failure policy lets the request pass");
         audit::annotate(&format!("failed-open.{place}"), &self.name);
         Ok(())
     }

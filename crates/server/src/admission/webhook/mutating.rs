@@ -177,7 +177,7 @@ impl<'a> Turns<'a> {
 impl Hook {
     /// The patched object, if it differs.
     async fn mutate(&self, call: &Call<'_>, view: &View, place: &str) -> Result<Option<Value>, ApiError> {
-        let fail = |cause: &str| self.fail(cause, &format!("mutation.{place}")).map(|()| None);
+        let fail = |cause: &str| self.fail(call, cause, &format!("mutation.{place}")).map(|()| None);
         let patch = match call.unless_abandoned(self.ask(Phase::Mutating, view)).await? {
             Ok(response) => self.heed(call, response)?,
             Err(cause) => return fail(&cause),

@@ -22,9 +22,11 @@ impl Attempt<'_> {
             verdicts.push(async move {
                 match hook.ask(Phase::Validating, view).await {
                     Ok(response) => hook.heed(&self.call, response).map(drop),
-                    Err(cause) => {
-                        hook.fail(&cause, &format!("validating.webhook.admission.k8s.io/round_0_index_{index}"))
-                    }
+                    Err(cause) => hook.fail(
+                        &self.call,
+                        &cause,
+                        &format!("validating.webhook.admission.k8s.io/round_0_index_{index}"),
+                    ),
                 }
             });
         }
