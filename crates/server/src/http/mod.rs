@@ -92,6 +92,8 @@ impl Gateway {
             _ if let Some(backend) = self.backend(request, path) => {
                 Box::pin(self.delegate(&backend, caller, head, body)).await
             }
+            // It was authorized as a watch, and the right to watch everything must not open a pod's streams.
+            Some(path) if path.is_watch && !path.target.subresource.is_empty() => Err(ApiError::no_such_path()),
             Some(path) if proxy::handles(path) => Box::pin(self.proxy(caller, head, &path.target, body)).await,
             Some(path) if pod_streams::handles(&path.target) => {
                 Box::pin(self.pod_stream(caller, request, &path.target, query)).await

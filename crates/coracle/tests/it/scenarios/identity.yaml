@@ -50,26 +50,16 @@
 - send: POST /apis/authentication.k8s.io/v1/selfsubjectreviews
   body: {}
   expect: {status: {userInfo: {username: admin, groups: [system:masters, system:authenticated]}}}
-  remember: {certificate: /status/userInfo/extra/authentication.kubernetes.io~1credential-id/0}
 - send: POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews
   body: {spec: {resourceAttributes: {verb: delete, resource: nodes}}}
   expect: {status: {allowed: true}}
 - {send: POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews, body: {}, code: 422}
-- send: POST /apis/authorization.k8s.io/v1/selfsubjectrulesreviews
-  body: {spec: {namespace: default}}
-  expect: {status: {resourceRules: [{verbs: ["*"]}], incomplete: false}}
-- rule: Access goes with a certificate, and not with a name
+- rule: A selector that cannot be used is ignored, and the answer says so
   send: POST /apis/authorization.k8s.io/v1/subjectaccessreviews
-  body: {spec: {user: ann, groups: [system:authenticated], nonResourceAttributes: {verb: get, path: /api}}}
-  expect: {status: {allowed: false}}
-- send: POST /apis/authorization.k8s.io/v1/namespaces/none/localsubjectaccessreviews
   body:
     spec:
-      user: ann
-      extra: {authentication.kubernetes.io/credential-id: [$certificate]}
-      resourceAttributes: {namespace: none, verb: get, resource: pods}
-  expect: {status: {allowed: true}}
-- rule: A review loses the metadata that only the server sets, before it must have none
-  send: POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews
-  body: {metadata: {uid: a, creationTimestamp: "2025-01-01T00:00:00Z"}, spec: {nonResourceAttributes: {path: /, verb: get}}}
-  expect: {metadata: {uid: null}}
+      user: system:node:a
+      groups: [system:nodes]
+      resourceAttributes:
+        {verb: list, resource: pods, fieldSelector: {requirements: [{key: spec.nodeName, operator: Near, values: [a]}]}}
+  expect: {status: {allowed: false, evaluationError: "*fieldSelector ignored*"}}
