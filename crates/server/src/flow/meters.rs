@@ -111,7 +111,7 @@ fn report_schemas(schemas: &[Arc<Schema>], report: &mut Report) {
     let waits = rows(Some(("execute", "true"))).map(|(labels, it)| (labels, it.waits.clone()));
     let vain_waits = rows(Some(("execute", "false"))).map(|(labels, it)| (labels, it.vain_waits.clone()));
     report.rows(&name("request_wait_duration_seconds"), "Time in a queue", waits.chain(vain_waits));
-    let executions = rows(None).map(|(labels, it)| (labels, it.executions.clone()));
+    let executions = rows(Some(("type", "regular"))).map(|(labels, it)| (labels, it.executions.clone()));
     report.rows(&name("request_execution_seconds"), "Time on seats", executions);
     let widths = rows(None).map(|(labels, it)| (labels, it.widths.clone()));
     report.rows(&name("work_estimated_seats"), "The seats of each request", widths);

@@ -8,12 +8,11 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use hyper::body::{Frame, SizeHint};
 use tokio::{
     runtime::Handle,
     sync::{Semaphore, oneshot},
-    task::yield_now,
+    task::{JoinHandle, yield_now},
     time::Instant,
 };
 
@@ -39,9 +38,13 @@ impl Turns {
     }
 
     /// Await it just before the step. Yielding lets every task that is ready go first, and the sockets be looked at.
-    pub async fn take(self) {
-        let _turn = self.0.acquire().await;
-        yield_now().await;
+    /// It needs a task of its own, because a connection that polls its body twice in a row would undo the yield.
+    pub fn take(&self) -> JoinHandle<()> {
+        let turns = self.0.clone();
+        tokio::spawn(async move {
+            let _turn = turns.acquire().await;
+            yield_now().await;
+        })
     }
 }
 
@@ -71,7 +74,7 @@ pub struct Delivery<E: Escort> {
     unconfirmed: usize,
     /// Ends when the connection has written the last piece, and dropped it.
     written: Option<oneshot::Receiver<()>>,
-    turn: Option<BoxFuture<'static, ()>>,
+    turn: Option<JoinHandle<()>>,
     escort: E,
 }
 
@@ -88,7 +91,11 @@ impl AsRef<[u8]> for Piece {
 
 impl<E: Escort> Delivery<E> {
     pub fn new(body: Body, pace: Pace, turns: Turns, escort: E) -> Self {
-        Self { body, rest: Bytes::new(), pace, turns, unconfirmed: 0, written: None, turn: None, escort }
+        let delivery =
+            Self { body, rest: Bytes::new(), pace, turns, unconfirmed: 0, written: None, turn: None, escort };
+        // A connection that is clogged already does not even ask for the first piece.
+        delivery.set_deadline(true);
+        delivery
     }
 
     fn set_deadline(&self, awaits_client: bool) {
@@ -107,7 +114,7 @@ impl<E: Escort> Delivery<E> {
         self.unconfirmed += bytes.len();
         // A compressed piece is small, but no less work.
         if matches!(self.pace, Pace::Until(_)) || bytes.len() >= WINDOW_BYTES {
-            self.turn = Some(Box::pin(self.turns.clone().take()));
+            self.turn = Some(self.turns.take());
         }
         if self.unconfirmed >= WINDOW_BYTES {
             let (sender, written) = oneshot::channel();
@@ -130,7 +137,7 @@ impl<E: Escort> hyper::body::Body for Delivery<E> {
         }
         this.set_deadline(false);
         if let Some(turn) = &mut this.turn {
-            ready!(turn.as_mut().poll(context));
+            _ = ready!(Pin::new(turn).poll(context));
             this.turn = None;
         }
         if this.rest.is_empty() {
@@ -164,7 +171,7 @@ mod tests {
 
     use std::convert::Infallible;
 
-    use futures_util::{StreamExt, stream};
+    use futures_util::{FutureExt, StreamExt, stream};
     use http_body_util::{BodyExt, Empty};
     use hyper::{body::Incoming, client, server, service::service_fn};
     use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -260,6 +267,14 @@ mod tests {
         });
         assert!(tally.recv().await.unwrap().1);
         assert_eq!(Instant::now(), end);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn polling_again_does_not_get_a_list_its_next_piece_before_other_tasks_have_run() {
+        let (pace, tally) = (Pace::Until(Instant::now() + HOUR), Tally(0, false, mpsc::unbounded_channel().0));
+        let mut delivery = Delivery::new(endless(100), pace, Turns::new(), tally);
+        assert_eq!((0..10).filter_map(|_| delivery.frame().now_or_never()).count(), 1);
+        assert!(delivery.frame().await.is_some());
     }
 
     #[tokio::test(start_paused = true)]

@@ -22,7 +22,7 @@ impl Gateway {
     pub(super) async fn diagnose(&self, request: &Parts, body: &mut Incoming) -> Result<Response, ApiError> {
         match (&request.method, request.uri.path()) {
             (&Method::GET | &Method::HEAD, METRICS) => {
-                self.turns.clone().take().await;
+                _ = self.turns.take().await;
                 let text = Box::new(std::iter::once(metrics::scrape(&self.pipeline).into_bytes()));
                 return Ok(response::chunked(Report::MEDIA_TYPE, text, accept::takes_gzip(&request.headers)));
             }

@@ -124,7 +124,7 @@ impl Gateway {
         let width = listed.map_or(1, |served| flow::list_width(served.collection.usage(), limit()));
         ticket.insert(self.pipeline.flow.enter(&caller.user, attributes, width)).seated(QUEUE_TIMEOUT).await?;
         if width > 1 {
-            self.turns.clone().take().await;
+            _ = self.turns.take().await;
         }
         Ok(())
     }
