@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use coracle_api::apps::ControllerRevision;
+use coracle_api::apps::{ControllerRevision, DaemonSet, StatefulSet};
 use coracle_api::core::PodTemplateSpec;
 use coracle_api::meta::ObjectMeta;
 use coracle_api::selector::Selector;
@@ -29,6 +29,33 @@ pub trait Versioned: Kind {
     fn collisions(&self) -> Option<i32>;
     fn set_collisions(&mut self, count: i32);
 }
+
+macro_rules! versioned {
+    ($kind:ty, $hash_label:expr) => {
+        impl Versioned for $kind {
+            const HASH_LABEL: &str = $hash_label;
+
+            fn template(&self) -> &PodTemplateSpec {
+                &self.spec.template
+            }
+
+            fn history_limit(&self) -> Option<i32> {
+                self.spec.revision_history_limit
+            }
+
+            fn collisions(&self) -> Option<i32> {
+                self.status.collision_count
+            }
+
+            fn set_collisions(&mut self, count: i32) {
+                self.status.collision_count = Some(count);
+            }
+        }
+    };
+}
+
+versioned!(DaemonSet, POD_LABEL);
+versioned!(StatefulSet, "controller.kubernetes.io/hash");
 
 /// All revisions, whose changes queue their owners of kind `K`.
 pub fn watch<K: Versioned>(

@@ -9,7 +9,6 @@ mod tests;
 use std::sync::Arc;
 
 use coracle_api::apps::DaemonSet;
-use coracle_api::core::PodTemplateSpec;
 use coracle_api::selector::Selector;
 use coracle_api::{ApiError, Kind, Time};
 use coracle_client::{Cache, Key, Selection};
@@ -21,7 +20,7 @@ use self::streaks::Streaks;
 use crate::executor::{Controller, Executor};
 use crate::ownership::{self, Members};
 use crate::plan::Plan;
-use crate::revisions::{self, Versioned};
+use crate::revisions;
 
 pub async fn run(executor: Executor) {
     let informers = &executor.informers;
@@ -40,26 +39,6 @@ pub async fn run(executor: Executor) {
     });
     tokio::join!(sets.synced(), pods.cache.synced(), revisions.cache.synced(), nodes.synced());
     executor.run(DaemonSets { sets, pods, revisions, nodes, streaks }, queue).await;
-}
-
-impl Versioned for DaemonSet {
-    const HASH_LABEL: &str = revisions::POD_LABEL;
-
-    fn template(&self) -> &PodTemplateSpec {
-        &self.spec.template
-    }
-
-    fn history_limit(&self) -> Option<i32> {
-        self.spec.revision_history_limit
-    }
-
-    fn collisions(&self) -> Option<i32> {
-        self.status.collision_count
-    }
-
-    fn set_collisions(&mut self, count: i32) {
-        self.status.collision_count = Some(count);
-    }
 }
 
 struct DaemonSets {

@@ -9,7 +9,7 @@ mod tests;
 use std::sync::Arc;
 
 use coracle_api::apps::StatefulSet;
-use coracle_api::core::{PersistentVolumeClaim, PodTemplateSpec};
+use coracle_api::core::PersistentVolumeClaim;
 use coracle_api::selector::Selector;
 use coracle_api::{ApiError, Kind, Time};
 use coracle_client::{Cache, Entry, Key, Selection};
@@ -19,7 +19,7 @@ use crate::executor::{Controller, Executor};
 use crate::ownership::{self, Members};
 use crate::plan::Plan;
 use crate::pods::PodState;
-use crate::revisions::{self, Versioned};
+use crate::revisions;
 
 pub async fn run(executor: Executor, pods: Arc<Members<PodState>>) {
     let informers = &executor.informers;
@@ -48,26 +48,6 @@ pub async fn run(executor: Executor, pods: Arc<Members<PodState>>) {
 fn possible_sets(claim: &Entry<()>) -> Vec<Key> {
     let stem = identity::split(claim.key.name()).map_or("", |(stem, _)| stem);
     stem.match_indices('-').map(|(at, _)| Key::new(claim.key.namespace(), &stem[at + 1..])).collect()
-}
-
-impl Versioned for StatefulSet {
-    const HASH_LABEL: &str = "controller.kubernetes.io/hash";
-
-    fn template(&self) -> &PodTemplateSpec {
-        &self.spec.template
-    }
-
-    fn history_limit(&self) -> Option<i32> {
-        self.spec.revision_history_limit
-    }
-
-    fn collisions(&self) -> Option<i32> {
-        self.status.collision_count
-    }
-
-    fn set_collisions(&mut self, count: i32) {
-        self.status.collision_count = Some(count);
-    }
 }
 
 struct StatefulSets {
