@@ -6,7 +6,7 @@ use coracle_api::yaml;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cluster::{Cluster, SERVER_ONLY, send, unprivileged};
+use crate::cluster::{Answer, Cluster, SERVER_ONLY, eventually, send, unprivileged};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -19,6 +19,9 @@ struct Step {
     headers: BTreeMap<String, String>,
     /// A string is sent as it is. A patch is a merge patch unless a header says otherwise.
     body: Option<Value>,
+    /// Sends it again until the answer is right, for what the server does by itself.
+    #[serde(default)]
+    eventually: bool,
     /// Without it, any success will do.
     code: Option<u16>,
     /// What the answer must contain. `null` means absent, and a string between stars is a part of the text.
@@ -41,13 +44,19 @@ macro_rules! scenarios {
 scenarios![
     admission,
     autoscalers,
+    custom_resources,
     deletion,
     documents,
     eviction,
     identity,
     lists,
+    nodes,
     patches,
     pod_admission,
+    policies,
+    pod_security,
+    quota,
+    rbac,
     services,
     watches,
     writes
@@ -59,21 +68,20 @@ async fn play(file: &[u8]) {
     for step in yaml::parse(file).expect("YAML").0.as_array().expect("a list of steps") {
         let text = remembered.iter().rev().fold(step.to_string(), |text, (name, value)| text.replace(name, value));
         let step: Step = serde_json::from_str(&text).expect("a step");
-        let answer = send(&client, request(&step)).await;
-
-        let headers =
-            answer.headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())));
-        let headers = Value::from_iter(headers);
-        let holds = step.code.map_or(answer.code < 300, |code| code == answer.code)
-            && step.expect.is_none_or(|expected| contains(&answer.body, &expected))
-            && step.expect_headers.is_none_or(|expected| contains(&headers, &expected));
-        assert!(
-            holds,
-            "{}\n{text}\ngave {} {headers} {:.3000}",
-            step.rule.unwrap_or_default(),
-            answer.code,
-            answer.body.to_string()
-        );
+        let rule = step.rule.as_deref().unwrap_or_default();
+        let answer = eventually(&format!("{rule}\n{text}"), async || {
+            let answer = send(&client, request(&step)).await;
+            let headers =
+                answer.headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())));
+            let headers = Value::from_iter(headers);
+            let holds = step.code.map_or(answer.code < 300, |code| code == answer.code)
+                && step.expect.as_ref().is_none_or(|expected| contains(&answer.body, expected))
+                && step.expect_headers.as_ref().is_none_or(|expected| contains(&headers, expected));
+            let Answer { code, body, .. } = &answer;
+            assert!(holds || step.eventually, "{rule}\n{text}\ngave {code} {headers} {:.3000}", body.to_string());
+            holds.then_some(answer)
+        })
+        .await;
         for (name, pointer) in step.remember {
             let value = answer.body.pointer(&pointer).and_then(Value::as_str).expect("text to remember");
             remembered.push((format!("${name}"), value.into()));
