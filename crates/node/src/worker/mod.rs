@@ -23,6 +23,7 @@ use coracle_runtime::{SandboxState, SandboxStatus};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 pub use self::pod_context::{Events, PodContext};
 use self::projector::Projector;
@@ -37,11 +38,12 @@ use crate::{cleanup, probes};
 pub async fn run(node: Arc<Context>, updates: watch::Receiver<Object>, rejection: Option<Rejection>) {
     let object = updates.borrow().clone();
     let uid = object.meta().uid().to_owned();
+    let span = tracing::error_span!("pod", object = format!("{}/{}", object.namespace(), object.name()));
     match PodContext::new(node.clone(), &object) {
-        Ok(pod) => Worker::new(Arc::new(pod), updates, rejection).run().await,
-        Err(error) => return tracing::error!(%error, pod = uid, "cannot run a pod"),
+        Ok(pod) => Worker::new(Arc::new(pod), updates, rejection).run().instrument(span.clone()).await,
+        Err(error) => return tracing::error!(parent: &span, %error, pod = uid, "cannot run a pod"),
     }
-    cleanup::remove_pod(node, uid).await;
+    cleanup::remove_pod(node, uid).instrument(span).await;
 }
 
 struct Worker {
@@ -157,7 +159,7 @@ impl Worker {
             Action::MountVolumes => self.projector = Some(Projector::start(context, self.updates.clone(), findings)),
             Action::Step(step) => {
                 let projector = self.projector.take_if(|_| step == Step::Release);
-                let work = steps::run(context, pod.clone(), step, self.ending.clone());
+                let work = steps::run(context, pod.clone(), step, self.ending.clone()).in_current_span();
                 self.step.spawn(async move {
                     if let Some(projector) = projector {
                         projector.stop().await;
@@ -165,12 +167,12 @@ impl Worker {
                     work.await
                 });
             }
-            Action::Stop(stop) => drop(self.helpers.spawn(stop::run(context, pod, stop))),
+            Action::Stop(stop) => drop(self.helpers.spawn(stop::run(context, pod, stop).in_current_span())),
             Action::Probe { id, name, health, started_at } => {
                 let holder = self.sandboxes.iter().zip(sandboxes).find(|(_, status)| status.container(&id).is_some());
                 if let Some(((sandbox, _), spec)) = holder.zip(lifecycle::container_spec(pod, &name)) {
                     let prober = Prober::new(probes::Target::new(context, pod, &spec, id), &spec, health, started_at);
-                    self.helpers.spawn(prober.run(sandbox.clone(), findings));
+                    self.helpers.spawn(prober.run(sandbox.clone(), findings).in_current_span());
                 }
             }
             Action::Announce(notice) => self.announce(notice, pod),
