@@ -5,10 +5,10 @@ use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use coracle_api::core::ObjectReference;
+use coracle_api::core::{ObjectReference, Secret};
 use coracle_api::meta::DeleteOptions;
 use coracle_api::request::{ResourceName, Target};
-use coracle_api::{ApiError, Object, Revision, json};
+use coracle_api::{ApiError, Kind, Object, Revision, json};
 use coracle_client::{Client, Informers, Patch, Recorder, Selection, Work, WorkQueue};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
@@ -151,7 +151,8 @@ impl Executor {
 
     async fn perform(&self, action: Action, subject: &ObjectReference) -> Result<(ResourceName, Revision), Halt> {
         let Action { target, operation, on_success, on_failure, events } = action;
-        let written = self.send(&target, operation).await.map_err(|error| Halt::new(&error, on_failure));
+        let written = self.send(&target, operation).await;
+        let written = written.map_err(|error| Halt::new(&discreet(error, &target), on_failure));
         if let Err(Halt::Failed(Failure { note: Some(note), error })) = &written {
             self.recorder.warning(subject.clone(), note.reason, format!("{}{error}", note.message));
         }
@@ -202,6 +203,14 @@ impl Executor {
             },
         }
     }
+}
+
+/// An error goes to logs and events, and one that a webhook has worded may quote the object.
+fn discreet(mut error: ApiError, target: &Target) -> ApiError {
+    if target.resource == Secret::RESOURCE.into() {
+        error.0.message = format!("the write of a Secret was refused with {} {}", error.code(), error.reason());
+    }
+    error
 }
 
 fn list_or_null(items: Vec<Value>) -> Value {

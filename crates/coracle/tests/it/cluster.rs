@@ -61,9 +61,14 @@ pub struct Answer {
 impl Cluster {
     /// Returns once the program has said that it is up.
     pub fn start(flags: &[&str]) -> Self {
+        Self::start_logging(flags, Stdio::inherit())
+    }
+
+    /// The same, with its log going to `log` until it is restarted.
+    pub fn start_logging(flags: &[&str], log: Stdio) -> Self {
         let (folder, flags) =
             (TempDir::new().expect("a scratch folder"), Vec::from_iter(flags.iter().map(|&flag| flag.into())));
-        let (process, output) = spawn(&folder.path().join("data"), &flags);
+        let (process, output) = spawn(&folder.path().join("data"), &flags, log);
         let mut cluster = Self { folder, flags, process, output };
         cluster.line_with("is up");
         cluster
@@ -71,7 +76,7 @@ impl Cluster {
 
     /// Starts the program again on the same data, at another port.
     pub fn restart(&mut self) {
-        (self.process, self.output) = spawn(&self.data_dir(), &self.flags);
+        (self.process, self.output) = spawn(&self.data_dir(), &self.flags, Stdio::inherit());
         self.line_with("is up");
     }
 
@@ -135,10 +140,10 @@ impl Drop for Cluster {
     }
 }
 
-fn spawn(data_dir: &Path, flags: &[String]) -> (Child, Lines<BufReader<ChildStdout>>) {
+fn spawn(data_dir: &Path, flags: &[String], log: Stdio) -> (Child, Lines<BufReader<ChildStdout>>) {
     let mut command = Command::new(PROGRAM);
     command.args(["up", "--port", "0", "--data-dir"]).arg(data_dir).args(flags).stdout(Stdio::piped());
-    let mut process = command.spawn().expect("the program starts");
+    let mut process = command.stderr(log).spawn().expect("the program starts");
     let output = BufReader::new(process.stdout.take().expect("its output is piped")).lines();
     (process, output)
 }

@@ -82,11 +82,13 @@ fn a_secret_is_encrypted_on_disk_with_a_key_that_can_be_rotated() {
 }
 
 #[test]
-fn the_most_detailed_log_shows_no_secret_and_no_token() {
+fn the_most_detailed_logs_show_no_secret_and_no_token() {
     unprivileged(async {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        let mut cluster =
-            Cluster::start_logging(&["--without", "node", "--log-level", "debug"], log.reopen().unwrap().into());
+        let [log, policy] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        fs::write(&policy, "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: RequestResponse}]}").unwrap();
+        let flags =
+            ["--without", "node", "--log-level", "debug", "--audit-policy-file", policy.path().to_str().unwrap()];
+        let mut cluster = Cluster::start_logging(&flags, log.reopen().unwrap().into());
         let _webhook = add_tattling_webhook(&cluster).await;
         create_secret(&cluster).await;
         let accounts = cluster.client().api::<ServiceAccount>("default");
@@ -104,13 +106,18 @@ fn the_most_detailed_log_shows_no_secret_and_no_token() {
         ] {
             api.ask(&format!("POST {path}"), body).await;
         }
+        let audit_log = cluster.data_dir().join("audit.log");
+        eventually("both refusals are audited", async || {
+            (fs::read_to_string(&audit_log).ok()?.matches("BadRequest").count() >= 2).then_some(())
+        })
+        .await;
         cluster.stop(Signal::TERM);
 
         let key = fs::read_to_string(cluster.data_dir().join("keys/secrets.key")).unwrap();
         let signature = token.rsplit('.').next().unwrap();
         assert!(holds(log.path(), "cannot authenticate") && holds(log.path(), "tattler.example.com"));
         for hidden in [PASSWORD, &BASE64_STANDARD.encode(PASSWORD), signature, key.trim(), "PRIVATE KEY"] {
-            assert!(!holds(log.path(), hidden), "{hidden}");
+            assert!(!holds(log.path(), hidden) && !holds(&audit_log, hidden), "{hidden}");
         }
     });
 }

@@ -150,7 +150,9 @@ impl Record {
 
     pub fn set_status(&self, status: &Status) {
         self.code.store(status.code.try_into().unwrap_or_default(), Relaxed);
-        self.event.lock().response_status = embedded(status);
+        let wordless = || Status { message: String::new(), details: None, ..status.clone() };
+        self.event.lock().response_status =
+            if self.extent.omits_messages { embedded(&wordless()) } else { embedded(status) };
     }
 
     /// Keeps a fuller status that has the same code.

@@ -30,6 +30,8 @@ pub struct Extent {
     pub level: Level,
     pub omitted_stages: Vec<Stage>,
     pub omits_managed_fields: bool,
+    /// The words of an error may quote the body that caused it.
+    pub omits_messages: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -94,6 +96,7 @@ impl Policy {
             level: if holds_secrets(request) { Level::Metadata } else { level },
             omitted_stages: [&*self.omit_stages, &rule.omit_stages].concat(),
             omits_managed_fields: rule.omit_managed_fields.unwrap_or(self.omit_managed_fields),
+            omits_messages: holds_secrets(request),
         })
     }
 }
