@@ -1,6 +1,6 @@
 //! The fields of a pod that this node cannot honour. A pod that uses one is refused, never run without it.
 
-use coracle_api::core::{AppArmorProfile, Container, EphemeralContainer, Pod, SELinuxOptions, SeccompProfile, Volume};
+use coracle_api::core::{AppArmorProfile, Container, EphemeralContainer, Pod, SELinuxOptions, Volume};
 use coracle_volumes::Projection;
 
 use crate::spec::mounted_volumes;
@@ -32,7 +32,7 @@ pub fn in_pod(pod: &Pod) -> Option<String> {
     found.check(!spec.resource_claims.is_empty(), "resource claims", "spec.resourceClaims");
     found.check(spec.os.as_ref().is_some_and(|os| os.name != "linux"), "other systems than Linux", "spec.os");
     if let Some(context) = &spec.security_context {
-        found.confinement(&context.seccomp_profile, &context.app_armor_profile, &context.se_linux_options, "spec");
+        found.confinement(&context.app_armor_profile, &context.se_linux_options, "spec");
     }
     for (key, profile) in pod.metadata.annotations.iter().filter(|(key, _)| key.starts_with(APPARMOR_ANNOTATION)) {
         found.check(!matches!(profile.as_str(), "" | "unconfined"), "AppArmor profiles", &format!("annotation {key}"));
@@ -81,18 +81,16 @@ impl Findings {
         self.check(limits().any(|name| name == "ephemeral-storage"), "ephemeral-storage limits", at);
         self.check(limits().any(|name| name.starts_with("hugepages-")), "huge pages", at);
         if let Some(context) = &container.security_context {
-            self.confinement(&context.seccomp_profile, &context.app_armor_profile, &context.se_linux_options, at);
+            self.confinement(&context.app_armor_profile, &context.se_linux_options, at);
         }
     }
 
     fn confinement(
         &mut self,
-        seccomp: &Option<Box<SeccompProfile>>,
         app_armor: &Option<Box<AppArmorProfile>>,
         se_linux: &Option<Box<SELinuxOptions>>,
         at: &str,
     ) {
-        self.check(seccomp.as_ref().is_some_and(|profile| profile.r#type != "Unconfined"), "seccompProfile", at);
         self.check(app_armor.as_ref().is_some_and(|profile| profile.r#type != "Unconfined"), "appArmorProfile", at);
         self.check(se_linux.as_ref().is_some_and(|set| **set != SELinuxOptions::default()), "seLinuxOptions", at);
     }
@@ -132,8 +130,8 @@ mod tests {
                 "hostUsers: false, runtimeClassName: x",
                 "user namespaces (spec.hostUsers), runtime classes (spec.runtimeClassName)",
             ),
-            ("securityContext: {seccompProfile: {type: RuntimeDefault}}", "seccompProfile (spec)"),
-            ("securityContext: {seccompProfile: {type: Unconfined}, seLinuxOptions: {}}", ""),
+            ("securityContext: {appArmorProfile: {type: RuntimeDefault}}", "appArmorProfile (spec)"),
+            ("securityContext: {seccompProfile: {type: RuntimeDefault}, seLinuxOptions: {}}", ""),
             (
                 "initContainers: [{name: c, securityContext: {seLinuxOptions: {level: s0}}}]",
                 "seLinuxOptions (container c)",

@@ -121,13 +121,25 @@ pub struct User {
 /// How a container is confined. The default is that of a container with no security context.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Security {
-    /// All capabilities, all of the host's devices, a writable `/sys` and no masked paths.
+    /// All capabilities, all of the host's devices, a writable `/sys`, no masked paths and no seccomp filter.
     pub privileged: bool,
     pub capabilities: Capabilities,
     pub no_new_privileges: bool,
     pub read_only_root: bool,
     /// Leaves `/proc` and `/sys` without masked and read-only paths.
     pub unmasked_proc: bool,
+    pub seccomp: Seccomp,
+}
+
+/// Which system calls a container may make.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Seccomp {
+    #[default]
+    Unconfined,
+    /// Those that ordinary programs need, and those that go with the container's capabilities.
+    RuntimeDefault,
+    /// Those of the JSON profile at `path` within the host's `folder`. No link can lead it out of `folder`.
+    Localhost { folder: PathBuf, path: PathBuf },
 }
 
 /// Changes to the default capabilities, named as in a pod's spec: `NET_ADMIN`, `ALL`.

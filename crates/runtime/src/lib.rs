@@ -29,7 +29,7 @@ mod sys;
 
 pub use config::{
     Capabilities, ContainerConfig, ExecConfig, LogConfig, Mount, PidNamespace, Propagation, Resources, SandboxConfig,
-    Security, Streams, User,
+    Seccomp, Security, Streams, User,
 };
 pub use embedded::{Embedded, remove_all};
 pub use error::{Error, Result};

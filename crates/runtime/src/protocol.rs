@@ -8,7 +8,7 @@ use crate::{ContainerId, Error, Exit, LogConfig, Streams};
 
 /// Covers the messages, the parcels and the files of a sandbox. Supervisors outlive upgrades, so raise it with
 /// any change that an older one would misread or ignore.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Versioned<T> {

@@ -146,6 +146,15 @@ pub fn leave_session_keyring() -> io::Result<()> {
     }
 }
 
+/// Adds a seccomp filter to this thread, and leaves `no_new_privs` as it is.
+pub fn load_seccomp_filter(instructions: &[libc::sock_filter], flags: u32) -> io::Result<()> {
+    let len = instructions.len().try_into().map_err(io::Error::other)?;
+    let program = libc::sock_fprog { len, filter: instructions.as_ptr().cast_mut() };
+    // SAFETY: `program` describes the slice, which the kernel only reads.
+    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+        .map(drop)
+}
+
 /// Whether a change to a mount also covers the mounts below it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {

@@ -63,7 +63,7 @@ pub fn process(
         env: env.over(&image.env),
         working_dir: or_image(&spec.working_dir, &image.working_dir).into(),
         user: security::user(pod, spec, &image.user)?,
-        security: security::confinement(spec),
+        security: security::confinement(pod, spec)?,
         resources: resources::container_resources(spec),
         oom_score_adj: resources::oom_score_adj(pod, spec, node_memory),
         stop_signal: or_image(stop_signal.unwrap_or_default(), &image.stop_signal),

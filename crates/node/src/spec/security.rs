@@ -1,7 +1,11 @@
 //! Whom a container runs as, and how it is confined. A container's settings win over its pod's.
 
+use std::path::Path;
+
 use coracle_api::core::{Container, Pod};
-use coracle_runtime::{Capabilities, Security, User};
+use coracle_runtime::{Capabilities, Seccomp, Security, User};
+
+use crate::config::KUBELET_FOLDER;
 
 pub fn fs_group(pod: &Pod) -> Option<u32> {
     pod.spec.security_context.as_ref()?.fs_group?.try_into().ok()
@@ -43,15 +47,31 @@ fn check_non_root(uid: Option<u32>, image_user: &str) -> Result<(), String> {
     }
 }
 
-pub fn confinement(spec: &Container) -> Security {
-    let Some(context) = &spec.security_context else { return Security::default() };
-    let capabilities = context.capabilities.clone().unwrap_or_default();
-    Security {
+pub fn confinement(pod: &Pod, spec: &Container) -> Result<Security, String> {
+    let context = spec.security_context.clone().unwrap_or_default();
+    let capabilities = context.capabilities.unwrap_or_default();
+    Ok(Security {
         privileged: context.privileged == Some(true),
         capabilities: Capabilities { add: capabilities.add, drop: capabilities.drop },
         no_new_privileges: context.allow_privilege_escalation == Some(false),
         read_only_root: context.read_only_root_filesystem == Some(true),
         unmasked_proc: context.proc_mount.as_deref() == Some("Unmasked"),
+        seccomp: seccomp(pod, spec)?,
+    })
+}
+
+fn seccomp(pod: &Pod, spec: &Container) -> Result<Seccomp, String> {
+    let own = spec.security_context.as_ref().and_then(|context| context.seccomp_profile.as_ref());
+    let shared = pod.spec.security_context.as_ref().and_then(|context| context.seccomp_profile.as_ref());
+    let Some(profile) = own.or(shared) else { return Ok(Seccomp::Unconfined) };
+    match (profile.r#type.as_str(), profile.localhost_profile.as_deref().unwrap_or_default()) {
+        ("Unconfined", _) => Ok(Seccomp::Unconfined),
+        ("RuntimeDefault", _) => Ok(Seccomp::RuntimeDefault),
+        ("Localhost", "") => Err("a seccompProfile of type Localhost needs a localhostProfile".into()),
+        ("Localhost", path) => {
+            Ok(Seccomp::Localhost { folder: Path::new(KUBELET_FOLDER).join("seccomp"), path: path.into() })
+        }
+        (other, _) => Err(format!("{other:?} is not a type of seccompProfile")),
     }
 }
 
@@ -76,6 +96,20 @@ mod tests {
         ] {
             let result = user(&pod, &parse(&format!("securityContext: {{{own}}}")), image_user);
             assert_eq!(result.is_ok(), allowed, "{own} with {image_user:?}");
+        }
+    }
+
+    #[test]
+    fn the_containers_seccomp_profile_wins() {
+        let pod = pod("securityContext: {seccompProfile: {type: RuntimeDefault}}");
+        let local = Seccomp::Localhost { folder: "/var/lib/kubelet/seccomp".into(), path: "a/b.json".into() };
+        for (own, expected) in [
+            ("", Some(Seccomp::RuntimeDefault)),
+            ("securityContext: {seccompProfile: {type: Unconfined}}", Some(Seccomp::Unconfined)),
+            ("securityContext: {seccompProfile: {type: Localhost, localhostProfile: a/b.json}}", Some(local)),
+            ("securityContext: {seccompProfile: {type: Localhost}}", None),
+        ] {
+            assert_eq!(confinement(&pod, &parse(own)).ok().map(|security| security.seccomp), expected, "{own}");
         }
     }
 

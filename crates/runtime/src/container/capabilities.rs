@@ -49,7 +49,7 @@ pub fn resolve(security: &Security, available: CapabilitySet) -> Result<Capabili
     Ok(set)
 }
 
-fn named(name: &str) -> Option<CapabilitySet> {
+pub fn named(name: &str) -> Option<CapabilitySet> {
     let name = name.to_ascii_uppercase();
     CapabilitySet::from_name(name.strip_prefix("CAP_").unwrap_or(&name))
 }

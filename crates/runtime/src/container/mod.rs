@@ -6,6 +6,7 @@ mod identity;
 mod mounting;
 mod process;
 mod rootfs;
+mod seccomp;
 mod stdio;
 mod system_mounts;
 
@@ -14,14 +15,14 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rustix::thread::{CapabilitySet, ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces};
+use rustix::thread::{ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces};
 use serde::{Deserialize, Serialize};
 
 use self::binds::Bind;
 use self::identity::Identity;
 use self::mounting::Kind;
-use self::process::Process;
 pub use self::process::adjust_oom_score;
+use self::process::{Privileges, Process};
 pub use self::stdio::Stdio;
 use self::system_mounts::SystemMounts;
 use crate::cgroup::Cgroup;
@@ -57,13 +58,14 @@ pub fn start(site: &Site<'_>, config: BorrowedFd<'_>, stdio: &Stdio, report: &Ch
 
     // All that comes from the host is picked up first, so that no path of the image is followed while the host's
     // files are in reach.
+    let privileges = Privileges::resolve(&config.security)?;
     let binds = Bind::prepare_all(&config.mounts)?;
     let system = SystemMounts::prepare(site, &config.security)?;
     rootfs::enter_overlay(site.folder, &config.layers)?;
     let dev = system.attach()?;
     binds.into_iter().try_for_each(Bind::attach)?;
 
-    let process = Process::resolve(&config)?;
+    let process = Process::resolve(&config, privileges)?;
     mounting::make(&process.working_dir, Kind::Folder)
         .with_context(|| format!("cannot make the working directory {}", process.working_dir.display()))?;
     stdio.install(process.identity.uid, report)?;
@@ -105,6 +107,6 @@ pub fn renounce_everything(scratch: &Path, report: &Channel) -> Result<()> {
         redirect(std::io::pipe()?.0.as_fd())?;
     }
     let nobody = Identity { uid: NOBODY, gid: NOBODY, ..Identity::default() };
-    process::drop_privileges(&nobody, CapabilitySet::empty(), true)?;
+    process::drop_privileges(&nobody, &Privileges::NONE)?;
     Ok(rustix::net::shutdown(report, rustix::net::Shutdown::Both)?)
 }

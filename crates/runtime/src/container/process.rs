@@ -12,8 +12,9 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
 use super::identity::Identity;
+use super::seccomp::Filter;
 use super::{Stdio, capabilities, mounting};
-use crate::{ContainerConfig, sys};
+use crate::{ContainerConfig, Security, sys};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -24,12 +25,30 @@ pub struct Process {
     pub working_dir: PathBuf,
     pub oom_score_adj: i32,
     environment: Environment,
+    privileges: Privileges,
+}
+
+/// What a process may ask of the kernel.
+#[derive(Serialize, Deserialize)]
+pub struct Privileges {
     capabilities: u64,
     no_new_privileges: bool,
+    filter: Option<Filter>,
+}
+
+impl Privileges {
+    pub const NONE: Self = Self { capabilities: 0, no_new_privileges: true, filter: None };
+
+    /// The host's files must be in reach.
+    pub fn resolve(security: &Security) -> Result<Self> {
+        let capabilities = capabilities::resolve(security, capabilities::available()?)?;
+        let filter = Filter::of(security, capabilities)?;
+        Ok(Self { capabilities: capabilities.bits(), no_new_privileges: security.no_new_privileges, filter })
+    }
 }
 
 impl Process {
-    pub fn resolve(config: &ContainerConfig) -> Result<Self> {
+    pub fn resolve(config: &ContainerConfig, privileges: Privileges) -> Result<Self> {
         let identity = Identity::look_up(&config.user)?;
         let mut environment = Environment::from_last_values(&config.env);
         environment.default_to("PATH", DEFAULT_PATH);
@@ -40,8 +59,7 @@ impl Process {
             working_dir: Path::new("/").join(&config.working_dir),
             oom_score_adj: config.oom_score_adj,
             environment,
-            capabilities: capabilities::resolve(&config.security, capabilities::available()?)?.bits(),
-            no_new_privileges: config.security.no_new_privileges,
+            privileges,
         })
     }
 
@@ -55,7 +73,7 @@ impl Process {
         rustix::process::umask(Mode::WGRP | Mode::WOTH);
         thread::disable_transparent_huge_pages(false)?;
         sys::reset_signals();
-        drop_privileges(&self.identity, CapabilitySet::from_bits_retain(self.capabilities), self.no_new_privileges)?;
+        drop_privileges(&self.identity, &self.privileges)?;
         self.execute(command)
     }
 
@@ -84,9 +102,10 @@ impl Process {
     }
 }
 
-pub fn drop_privileges(identity: &Identity, keep: CapabilitySet, no_new_privileges: bool) -> Result<()> {
+pub fn drop_privileges(identity: &Identity, privileges: &Privileges) -> Result<()> {
+    let keep = CapabilitySet::from_bits_retain(privileges.capabilities);
     sys::leave_session_keyring().context("cannot make a session keyring")?;
-    if no_new_privileges {
+    if privileges.no_new_privileges {
         thread::set_no_new_privs(true)?;
     }
     let unwanted =
@@ -106,7 +125,20 @@ pub fn drop_privileges(identity: &Identity, keep: CapabilitySet, no_new_privileg
     thread::set_thread_res_uid(uid, uid, uid).context("cannot set the user")?;
     // A change of user resets this to the host's choice.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let sets = CapabilitySets { effective: keep, permitted: keep, inheritable: CapabilitySet::empty() };
+    match &privileges.filter {
+        None => hold_only(keep),
+        // The later a filter is loaded, the fewer of the runtime's own calls it has to allow.
+        Some(filter) if privileges.no_new_privileges => hold_only(keep).and_then(|()| filter.load()),
+        Some(filter) => {
+            hold_only(keep | CapabilitySet::SYS_ADMIN)?;
+            filter.load()?;
+            hold_only(keep).context("the seccomp profile must allow capset, unless privilege escalation is forbidden")
+        }
+    }
+}
+
+fn hold_only(set: CapabilitySet) -> Result<()> {
+    let sets = CapabilitySets { effective: set, permitted: set, inheritable: CapabilitySet::empty() };
     thread::set_capabilities(None, sets).context("cannot set the capabilities")
 }
 

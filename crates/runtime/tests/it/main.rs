@@ -8,6 +8,7 @@ mod lifecycle;
 mod limits;
 mod namespaces;
 mod recovery;
+mod seccomp;
 mod sessions;
 
 /// The test harness owns `main`, so the runtime is entered just before it.
