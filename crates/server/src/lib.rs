@@ -1,10 +1,10 @@
 //! The API server.
 //!
 //! A request comes from `http` or, inside the process, from `local`. Either way it goes through the one `pipeline`,
-//! which has `access` authorize it, asks the `catalog` for the kind's strategy, has `admission` look at writes and `allocation` fill in
-//! what the server assigns, and alone writes to the store. `operations` are the requests that store no object of their
-//! own, and `upkeep` looks after the objects that the server makes by itself. `flow` decides when a request
-//! from the network may run, and `audit` and `metrics` tell what has happened.
+//! which has `access` authorize it, asks the `catalog` for the kind's strategy, has `admission` look at writes and
+//! `allocation` fill in what the server assigns, and alone writes to the store. `operations` are the requests that
+//! store no object of their own, and `upkeep` looks after the objects that the server makes by itself. `flow` decides
+//! when a request from the network may run, and `audit` and `metrics` tell what has happened.
 
 mod access;
 mod admission;

@@ -137,7 +137,8 @@ impl Write<'_> {
         self.check_placed(pod, "create")?;
         let itself = self.call.pipeline.catalog.stored::<Node>("", self.node);
         let is_owned = matches!((&pod.metadata.owner_references[..], itself), ([owner], Some(itself))
-            if (&*owner.api_version, &*owner.kind, &*owner.name, &*owner.uid) == ("v1", "Node", self.node, itself.meta().uid())
+            if (&*owner.api_version, &*owner.kind, &*owner.name) == ("v1", "Node", self.node)
+                && owner.uid == itself.meta().uid()
                 && owner.controller == Some(true)
                 && owner.block_owner_deletion != Some(true));
         self.only_if(is_owned, "can only create pods whose one owner is itself, as a controller that blocks nothing")?;

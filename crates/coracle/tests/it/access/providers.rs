@@ -85,7 +85,8 @@ fn an_id_token_counts_if_its_issuer_signed_it_for_this_cluster_and_it_is_current
                 None => published.clone(),
             });
         let provider = provider.await;
-        let issuer = json!({"url": provider.access.server, "audiences": ["k8s"], "certificateAuthority": provider.access.authority_pem});
+        let issuer = json!({"url": provider.access.server, "audiences": ["k8s"],
+            "certificateAuthority": provider.access.authority_pem});
         let mappings = json!({"username": {"claim": "sub", "prefix": "id:"}, "groups": {"expression": "claims.teams"}});
         let anonymous = json!({"enabled": true, "conditions": [{"path": "/readyz"}]});
         let content = json!({"jwt": [{"issuer": issuer, "claimMappings": mappings}], "anonymous": anonymous});
@@ -94,7 +95,8 @@ fn an_id_token_counts_if_its_issuer_signed_it_for_this_cluster_and_it_is_current
         assert_eq!(provider.calls(), 0);
 
         let now = Time::now().seconds();
-        let claims = json!({"iss": provider.access.server, "aud": ["a", "k8s"], "sub": "ann", "exp": now + 600, "teams": ["ops"]});
+        let claims = json!({"iss": provider.access.server, "aud": ["a", "k8s"], "sub": "ann", "exp": now + 600,
+            "teams": ["ops"]});
         let ann = Api::bearing(&cluster, &key.sign(&claims).expect("a token")).await;
         assert_eq!(ann.identity().await, json!({"username": "id:ann", "groups": ["ops", "system:authenticated"]}));
         let faults = [
@@ -185,10 +187,12 @@ fn a_webhook_ahead_of_rbac_can_deny_what_its_conditions_match() {
         let settings = json!({
             "timeout": "30s", "subjectAccessReviewVersion": "v1", "failurePolicy": "Deny",
             "connectionInfo": {"type": "KubeConfigFile", "kubeConfigFile": webhook.kubeconfig()},
-            "matchConditions": [{"expression": "has(request.resourceAttributes)"}, {"expression": "request.resourceAttributes.name == ''"}],
+            "matchConditions": [{"expression": "has(request.resourceAttributes)"},
+                {"expression": "request.resourceAttributes.name == ''"}],
         });
         let built_in = |r#type: &str| json!({"type": r#type, "name": r#type.to_lowercase()});
-        let mut content = json!({"authorizers": [{"type": "Webhook", "name": "guard", "webhook": settings}, built_in("Node"), built_in("RBAC")]});
+        let mut content = json!({"authorizers": [{"type": "Webhook", "name": "guard", "webhook": settings},
+            built_in("Node"), built_in("RBAC")]});
         let mut cluster =
             start_with("--authorization-config", &webhook.configuration("AuthorizationConfiguration", content.clone()));
         assert_eq!(

@@ -73,7 +73,8 @@ fn every_route_refuses_those_without_rights_except_the_public_ones() {
         let admin = Api::of(&cluster).await;
         let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
             "schema": {"openAPIV3Schema": {"type": "object"}}});
-        let spec = json!({"group": "a.test", "scope": "Namespaced", "names": {"plural": "bs", "kind": "B"}, "versions": [version]});
+        let spec = json!({"group": "a.test", "scope": "Namespaced", "names": {"plural": "bs", "kind": "B"},
+            "versions": [version]});
         let definition = json!({"metadata": {"name": "bs.a.test"}, "spec": spec});
         admin.ok("POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
         crate::cluster::eventually("it is served", async || {

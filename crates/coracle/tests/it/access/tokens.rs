@@ -68,7 +68,8 @@ fn a_bootstrap_token_counts_only_while_its_secret_says_so_and_is_cleared_away() 
     unprivileged(async {
         let mut cluster = Cluster::start(SERVER_ONLY);
         let (admin, joiner) = (Api::of(&cluster).await, Api::bearing(&cluster, "abcdef.0123456789abcdef").await);
-        let fields = json!({"token-id": "abcdef", "token-secret": "0123456789abcdef", "expiration": "2999-01-01T00:00:00Z",
+        let fields = json!({"token-id": "abcdef", "token-secret": "0123456789abcdef",
+            "expiration": "2999-01-01T00:00:00Z",
             "usage-bootstrap-authentication": "true", "auth-extra-groups": "system:bootstrappers:rack-1"});
         let secret = json!({"metadata": {"name": "bootstrap-token-abcdef"}, "type": "bootstrap.kubernetes.io/token"});
         admin.ok("POST /api/v1/namespaces/kube-system/secrets", secret).await;

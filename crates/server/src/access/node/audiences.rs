@@ -1,4 +1,4 @@
-//! The audiences for which a node may get a pod's token: those that the pod's volumes call for, and those granted to it.
+//! The audiences for which a node may get a pod's token: those that its volumes call for, and those granted.
 
 use coracle_api::{
     ApiError,
