@@ -3,9 +3,13 @@
 use std::collections::BTreeSet;
 
 use coracle_api::{
-    Kind, Object,
-    core::{Container, Endpoints, Pod, PodSpec, Service, ServiceAccount, ServicePort, ServiceSpec},
+    Kind, Object, autoscaling, autoscaling_v1,
+    core::{
+        ConfigMap, Container, Endpoints, Namespace, Pod, PodSpec, ResourceQuota, Service, ServiceAccount, ServicePort,
+        ServiceSpec,
+    },
     discovery::EndpointSlice,
+    json,
     meta::{DeleteOptions, ObjectMeta},
     networking::{IPAddress, ServiceCIDR},
     policy::{Eviction, PodDisruptionBudget},
@@ -195,4 +199,38 @@ async fn racing_evictions_stay_within_the_budget() {
     };
     assert_eq!(Vec::from_iter(join_all(names.iter().map(evict)).await.into_iter().flatten()), [429; 7]);
     assert_eq!(budgets.get("all").await.unwrap().status.disrupted_pods.len(), 5);
+}
+
+#[tokio::test]
+async fn a_create_that_races_the_end_of_its_namespace_leaves_nothing() {
+    let scratch = Scratch::new();
+    let client = Scratch::client(&scratch.open().await);
+    let (namespaces, maps) = (client.api::<Namespace>(""), client.api::<ConfigMap>("brief"));
+    namespaces.create(&Namespace { metadata: named("brief"), ..Namespace::default() }).await.unwrap();
+    let map = ConfigMap { metadata: named("late"), ..ConfigMap::default() };
+    let (ended, _) = tokio::join!(biased; namespaces.delete("brief", DeleteOptions::default()), maps.create(&map));
+    ended.unwrap();
+    assert_eq!(maps.get_opt("late").await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn creates_that_race_through_two_versions_share_one_quota() {
+    fn autoscaler<K: Kind>(name: &str) -> K {
+        let target = serde_json::json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        let spec = serde_json::json!({"scaleTargetRef": target, "maxReplicas": 2});
+        json::from_value(&serde_json::json!({"metadata": {"name": name}, "spec": spec})).unwrap()
+    }
+    let scratch = Scratch::new();
+    let client = Scratch::client(&scratch.open().await);
+    let quotas = client.api::<ResourceQuota>("default");
+    quotas.create(&ResourceQuota { metadata: named("one"), ..ResourceQuota::default() }).await.unwrap();
+    let limit = ("count/horizontalpodautoscalers.autoscaling".to_owned(), "1".parse().unwrap());
+    quotas.modify_status("one", |quota| quota.status.hard = [limit.clone()].into()).await.unwrap();
+
+    let old = client.api::<autoscaling_v1::HorizontalPodAutoscaler>("default");
+    let new = client.api::<autoscaling::HorizontalPodAutoscaler>("default");
+    let (first, second) = (autoscaler("a"), autoscaler("b"));
+    let (first, second) = tokio::join!(biased; old.create(&first), new.create(&second));
+    first.unwrap();
+    assert_eq!(second.unwrap_err().code(), 403);
 }

@@ -287,6 +287,22 @@ fn a_write_whose_time_runs_out_at_a_webhook_is_not_made() {
 }
 
 #[test]
+fn a_create_whose_namespace_ends_while_a_webhook_thinks_is_refused() {
+    unprivileged(async {
+        let bench = Bench::start(|_, _| Null).await;
+        bench.api.ok("POST /api/v1/namespaces", named("brief")).await;
+        bench.configure("validating", "slow", &["configmaps"], json!({"timeoutSeconds": 30})).await;
+        let create = bench.api.refused("POST /api/v1/namespaces/brief/configmaps", named("late"), 403, "terminated");
+        let end = async {
+            eventually("the webhook is asked", async || bench.heard().pop()).await;
+            bench.api.ok("DELETE /api/v1/namespaces/brief", Null).await;
+            bench.release.notify_one();
+        };
+        tokio::join!(create, end);
+    });
+}
+
+#[test]
 fn a_webhook_is_reached_at_a_ready_endpoint_of_its_service() {
     privileged(async {
         let bench = Bench::start_at(Machine::ADDRESS, &[], |_, _| deny()).await;

@@ -11,24 +11,10 @@ pub struct NamespaceLifecycle;
 
 impl Plugin for NamespaceLifecycle {
     fn mutate(&self, call: &Call, change: Change, object: &mut dyn AnyKind) -> Result<(), ApiError> {
-        if call.namespace.is_empty()
-            || !matches!(change, Change::Create)
-            || call.resource() == LocalSubjectAccessReview::RESOURCE
-        {
+        if !change.is_create() || call.resource() == LocalSubjectAccessReview::RESOURCE {
             return Ok(());
         }
-        let namespace = call.pipeline.catalog.stored::<Namespace>("", call.namespace);
-        let namespace = namespace.ok_or_else(|| ApiError::not_found(Namespace::RESOURCE, call.namespace))?;
-        if namespace.meta().deletion_timestamp().is_none() {
-            return Ok(());
-        }
-        let name = call.namespace;
-        let cause = format!("unable to create new content in namespace {name} because it is being terminated");
-        Err(ApiError::forbidden(call.resource(), &object.metadata().name, cause).with_cause(
-            "NamespaceTerminating",
-            "metadata.namespace",
-            format!("namespace {name} is being terminated"),
-        ))
+        call.require_open_namespace(&object.metadata().name)
     }
 
     fn approve(&self, call: &Call, change: Change, _: &dyn AnyKind) -> Result<(), ApiError> {
@@ -39,5 +25,30 @@ impl Plugin for NamespaceLifecycle {
             return Err(ApiError::forbidden(Namespace::RESOURCE, call.name, "this namespace may not be deleted"));
         }
         Ok(())
+    }
+}
+
+impl Call<'_> {
+    /// Refuses an object of this name if the call's namespace takes no new ones.
+    pub fn require_open_namespace(&self, object: &str) -> Result<(), ApiError> {
+        let name = self.namespace;
+        if name.is_empty() {
+            return Ok(());
+        }
+        let namespace = self.pipeline.catalog.stored::<Namespace>("", name);
+        if namespace
+            .ok_or_else(|| ApiError::not_found(Namespace::RESOURCE, name))?
+            .meta()
+            .deletion_timestamp()
+            .is_none()
+        {
+            return Ok(());
+        }
+        let cause = format!("unable to create new content in namespace {name} because it is being terminated");
+        Err(ApiError::forbidden(self.resource(), object, cause).with_cause(
+            "NamespaceTerminating",
+            "metadata.namespace",
+            format!("namespace {name} is being terminated"),
+        ))
     }
 }

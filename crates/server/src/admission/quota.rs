@@ -43,7 +43,8 @@ struct Usage {
 
 /// A write that is on its way to the store.
 struct Admitted {
-    resource: ResourceName,
+    /// Its plural and group, which all its versions share.
+    resource: String,
     name: String,
     uid: String,
     replaces: Option<Revision>,
@@ -79,7 +80,7 @@ impl<'a> Call<'a> {
             return Ok(None);
         }
         let write = Arc::new(Admitted {
-            resource: self.resource().into(),
+            resource: self.resource().to_string(),
             name: self.name.into(),
             uid: new.metadata().uid.clone(),
             replaces: old.and_then(|old| old.metadata().resource_version.parse().ok()),

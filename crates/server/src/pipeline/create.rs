@@ -1,4 +1,7 @@
-use coracle_api::{AnyKind, ApiError, Object};
+use coracle_api::{
+    AnyKind, ApiError, Object,
+    meta::{DeleteOptions, Preconditions},
+};
 use rand::seq::IndexedRandom;
 use uuid::Uuid;
 
@@ -63,9 +66,27 @@ impl Call<'_> {
             return Err(ApiError::bad_request("resourceVersion should not be set on objects to be created"));
         }
         let bytes = self.served().encode(&mut *object).await?;
+        // Webhooks may have taken longer than the namespace takes to go.
+        self.require_open_namespace(&name)?;
         let share = call.take_share(None, &*object)?;
         drop(object);
-        call.commit_share(Commit::Create, bytes, reserved, share).await
+        let created = call.commit_share(Commit::Create, bytes, reserved, share).await?;
+        if let Some(created) = created.as_ref().filter(|_| self.require_open_namespace(&name).is_err()) {
+            Box::pin(call.sweep(created)).await;
+        }
+        Ok(created)
+    }
+
+    /// Deletes an object whose namespace began to end during its commit, and may have been found empty already.
+    async fn sweep(&self, created: &Object) {
+        let preconditions = Preconditions { uid: Some(created.meta().uid().into()), resource_version: None };
+        let options = DeleteOptions { preconditions: Some(preconditions.into()), ..DeleteOptions::default() };
+        if let Err(error) = self.delete_admitted(&options).await
+            && !error.is_not_found()
+            && !error.is_conflict()
+        {
+            tracing::warn!("an object may outlast its namespace: {error}");
+        }
     }
 
     async fn insert_under_generated_name(&self, unnamed: &dyn AnyKind) -> Result<Object, ApiError> {
