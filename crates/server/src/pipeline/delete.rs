@@ -5,7 +5,7 @@ use coracle_api::{
     meta::{DeleteOptions, ListOptions, ObjectMeta},
     request::{Page, WriteOptions},
 };
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::future::join_all;
 
 use super::{Call, Outcome, call::Commit, options};
 use crate::admission::Change;
@@ -61,14 +61,14 @@ impl Call<'_> {
     ) -> Result<Page, ApiError> {
         options::check_delete(options)?;
         let page = self.list(selection).await?;
-        let names: Vec<String> = page.items.iter().map(|object| object.name().to_owned()).collect();
-        let delete = |name: String| async move {
-            match (Call { name: &name, ..*self }).delete(options).await {
-                Err(error) if !error.is_not_found() => Err(error),
-                _ => Ok(()),
+        // A refusal must not cancel the deletes beside it, which may still have addresses and ports to give back.
+        for batch in page.items.chunks(CONCURRENT_DELETES) {
+            let calls = Vec::from_iter(batch.iter().map(|object| Call { name: object.name(), ..*self }));
+            let outcomes = join_all(calls.iter().map(|call| call.delete(options))).await;
+            if let Some(error) = outcomes.into_iter().filter_map(Result::err).find(|error| !error.is_not_found()) {
+                return Err(error);
             }
-        };
-        stream::iter(names).map(delete).buffer_unordered(CONCURRENT_DELETES).try_collect::<()>().await?;
+        }
         Ok(page)
     }
 

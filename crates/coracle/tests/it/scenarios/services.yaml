@@ -94,3 +94,9 @@
       ports: [{name: a, port: 1, nodePort: 30007}, {name: b, port: 2, nodePort: 30008}, {name: c, port: 3}]
   expect: {spec: {ports: [{nodePort: 30007}, {nodePort: 30008}, {nodePort: null}]}}
 - {send: PATCH ~/services/c, body: {spec: {type: ClusterIP, externalName: null}}, expect: {spec: {clusterIP: "*10.9*"}}}
+- send: POST ~/services
+  body: &doomed {metadata: {name: e, labels: {x: "1"}}, spec: {type: NodePort, ports: [{port: 80, nodePort: 30009}]}}
+  remember: {doomed: /metadata/uid}
+- {send: POST ~/services, body: {metadata: {name: f, labels: {x: "1"}}, spec: {ports: [{port: 80}]}}}
+- {send: DELETE ~/services?labelSelector=x, body: {preconditions: {uid: $doomed}}, code: 409}
+- {rule: A deletecollection that fails midway gives back what it has deleted, send: POST ~/services, body: *doomed}
