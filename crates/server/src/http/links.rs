@@ -6,7 +6,7 @@ use coracle_api::ApiError;
 use http::header;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Body;
-use regex::bytes::{Captures, Regex};
+use regex::bytes::Regex;
 
 use super::{
     accept::{MediaRange, header_text},
@@ -14,11 +14,13 @@ use super::{
 };
 
 const MAX_PAGE_BYTES: usize = 16 << 20;
+/// A user chooses both the length of the prefix and the number of links.
+const MAX_ADDED_BYTES: usize = 16 << 20;
 
 static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r#"<[a-z](?:[^>"']|"[^"]*"|'[^']*')*>"#));
 static LINK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(\s(?:href|src|action|formaction|background|cite|data|longdesc|manifest|poster|usemap)\s*=\s*["']?)([^\s"'>]+)"#,
+        r#"\s(?:href|src|action|formaction|background|cite|data|longdesc|manifest|poster|usemap)\s*=\s*["']?([^\s"'>]+)"#,
     )
 });
 
@@ -48,16 +50,28 @@ impl Links<'_> {
         let page = Limited::new(body, MAX_PAGE_BYTES).collect().await;
         let page = page.map_err(|cause| ApiError::unavailable(format!("cannot read the page: {cause}")))?.to_bytes();
         head.headers.remove(header::CONTENT_LENGTH);
-        let body = Full::new(self.page(&page).into()).map_err(|never| match never {});
+        let body = Full::new(self.page(&page)?.into()).map_err(|never| match never {});
         Ok(Response::from_parts(head, body.boxed_unsync()))
     }
 
-    fn page(&self, page: &[u8]) -> Vec<u8> {
-        let link = |found: &Captures| match str::from_utf8(&found[2]).ok().and_then(|link| self.link(link)) {
-            Some(mended) => [&found[1], mended.as_bytes()].concat(),
-            None => found[0].to_vec(),
-        };
-        TAG.replace_all(page, |tag: &Captures| LINK.replace_all(&tag[0], link).into_owned()).into_owned()
+    fn page(&self, page: &[u8]) -> Result<Vec<u8>, ApiError> {
+        let (mut mended, mut copied) = (Vec::with_capacity(page.len()), 0);
+        for tag in TAG.find_iter(page) {
+            for found in LINK.captures_iter(tag.as_bytes()).filter_map(|attribute| attribute.get(1)) {
+                let Some(link) = str::from_utf8(found.as_bytes()).ok().and_then(|link| self.link(link)) else {
+                    continue;
+                };
+                mended.extend_from_slice(&page[copied..tag.start() + found.start()]);
+                mended.extend_from_slice(link.as_bytes());
+                copied = tag.start() + found.end();
+                if mended.len() > copied + MAX_ADDED_BYTES {
+                    let cause = format!("changing the page's links would add more than {MAX_ADDED_BYTES} bytes");
+                    return Err(ApiError::unavailable(cause));
+                }
+            }
+        }
+        mended.extend_from_slice(&page[copied..]);
+        Ok(mended)
     }
 
     /// `None` for a link that is relative, leads to another host or is right already.
@@ -66,9 +80,12 @@ impl Links<'_> {
             Some(rest) => rest.strip_prefix(self.host)?,
             None => link,
         };
+        if !path.starts_with('/') {
+            return None;
+        }
         // The prefix is the client's text, and must not end the attribute.
         let prefix = self.prefix.replace('"', "%22").replace('\'', "%27");
-        (path.starts_with('/') && !path.starts_with(&prefix)).then(|| format!("{prefix}{path}"))
+        (!path.starts_with(&prefix)).then(|| format!("{prefix}{path}"))
     }
 }
 
@@ -85,8 +102,16 @@ mod tests {
             (r#"<a href="x"><a href="//other/x"><a href="/p/x"> href="/x""#, ""),
         ];
         for (page, expected) in cases {
-            let mended = Links { prefix: "/p", host: "10.0.0.1:80" }.page(page.as_bytes());
+            let mended = Links { prefix: "/p", host: "10.0.0.1:80" }.page(page.as_bytes()).unwrap();
             assert_eq!(String::from_utf8(mended).unwrap(), if expected.is_empty() { page } else { expected });
         }
+    }
+
+    #[test]
+    fn a_page_cannot_grow_without_bound() {
+        let links = Links { prefix: &"/p".repeat(1 << 14), host: "10.0.0.1:80" };
+        let page = |count| links.page("<a href=/>".repeat(count).as_bytes());
+        assert_eq!(page(512).unwrap().len(), 512 * 10 + MAX_ADDED_BYTES);
+        assert_eq!(page(513).unwrap_err().code(), 503);
     }
 }
