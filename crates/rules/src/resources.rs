@@ -44,13 +44,23 @@ impl Resources {
         let other =
             self.other.iter().map(|(name, &amount)| (name.as_str(), amount, used.of(name), allocatable.of(name)));
         let all = standard.into_iter().chain(other);
-        all.filter(|&(_, requested, used, capacity)| requested > capacity.saturating_sub(used).max(0))
+        all.filter(|&(_, requested, used, capacity)| is_short(requested, used, capacity))
             .map(|(resource, requested, used, capacity)| Shortage { resource, requested, used, capacity })
+    }
+
+    /// Whether there are no [`Resources::shortages`]. The scheduler asks this of every node, so it builds nothing.
+    #[inline]
+    pub fn fits(&self, used: &Self, allocatable: &Self) -> bool {
+        !(is_short(self.pods, used.pods, allocatable.pods)
+            || is_short(self.milli_cpu, used.milli_cpu, allocatable.milli_cpu)
+            || is_short(self.memory, used.memory, allocatable.memory)
+            || is_short(self.ephemeral_storage, used.ephemeral_storage, allocatable.ephemeral_storage)
+            || self.other.iter().any(|(name, &amount)| is_short(amount, used.of(name), allocatable.of(name))))
     }
 
     /// Whether this has more of any resource than `other`.
     pub fn exceeds(&self, other: &Self) -> bool {
-        self.shortages(&Self::default(), other).next().is_some()
+        !self.fits(&Self::default(), other)
     }
 
     /// The amount of one resource, by its name in the API.
@@ -91,6 +101,11 @@ impl Resources {
             }
         }
     }
+}
+
+#[inline]
+fn is_short(requested: i64, used: i64, capacity: i64) -> bool {
+    requested > capacity.saturating_sub(used).max(0)
 }
 
 impl From<&BTreeMap<String, Quantity>> for Resources {

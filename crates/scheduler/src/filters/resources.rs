@@ -7,7 +7,11 @@ pub const FILTER: Filter = Filter { name: "NodeResourcesFit", prepare, could_hel
 fn prepare<'a>(case: &Case<'a>) -> Option<Check<'a>> {
     let requests = &case.pod.footprint.usage.requests;
     Some(Box::new(move |trial, reasons| {
-        requests.shortages(&trial.used.requests, &trial.host.offer.allocatable).for_each(|short| {
+        let (used, allocatable) = (&trial.used.requests, &trial.host.offer.allocatable);
+        if requests.fits(used, allocatable) {
+            return;
+        }
+        requests.shortages(used, allocatable).for_each(|short| {
             reasons.push(Reason::Insufficient {
                 resource: short.resource,
                 even_if_empty: short.requested > short.capacity,
