@@ -36,19 +36,26 @@ fn is_kind(message: &Message) -> bool {
     !message.api_version.is_empty() && message.fields.iter().any(is_metadata)
 }
 
+/// Derived `Clone` and `PartialEq` are inline, so every crate that uses a struct would compile them again.
 fn definition(table: &Table, name: &str, message: &Message) -> String {
     let (mut members, mut writes, mut slots) = (String::new(), String::new(), String::new());
+    let (mut clones, mut equalities) = (String::new(), String::new());
     for field in message.own_fields() {
         let (member, number) = (naming::field(&field.name), field.number);
         let (r#type, slot) = member_type(table, field);
         members += &format!("    pub {member}: {type},\n");
         writes += &format!("reflect::{slot}::write(&self.{member}, {number}, out); ");
         slots += &format!("{number} => Some(Slot::{slot}(&mut self.{member})), ");
+        clones += &format!("{member}: self.{member}.clone(), ");
+        equalities += &format!("self.{member} == other.{member} && ");
     }
     let (name, description) = (short(name), static_name(name));
     format!(
-        "#[derive(Clone, Debug, Default, PartialEq)]
+        "#[derive(Default)]
 pub struct {name} {{\n{members}}}
+impl Clone for {name} {{ #[inline(never)] fn clone(&self) -> Self {{ Self {{ {clones} }} }} }}
+impl PartialEq for {name} {{ #[inline(never)] fn eq(&self, other: &Self) -> bool {{ {equalities} true }} }}
+impl fmt::Debug for {name} {{ fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {{ crate::json::debug(self, f) }} }}
 impl Described for {name} {{ const TYPE: &'static MessageType = &crate::table::{description}; }}
 impl Message for {name} {{
     fn message_type(&self) -> &'static MessageType {{ Self::TYPE }}

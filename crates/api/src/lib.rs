@@ -4,6 +4,7 @@
 //! is stored, watched and cached. A generated struct such as [`core::Pod`] is decoded from that to
 //! change or inspect it. Structs have Go's zero values, with `Option` only for pointers and times.
 
+mod budget;
 pub mod custom;
 mod error;
 pub mod json;
@@ -22,7 +23,7 @@ pub mod yaml;
 #[allow(clippy::all, unused, unused_qualifications)]
 mod generated {
     mod prelude {
-        pub use std::collections::BTreeMap;
+        pub use std::{collections::BTreeMap, fmt};
 
         pub(crate) use crate::reflect::message_element;
         pub use crate::{

@@ -3,6 +3,8 @@
 mod read;
 mod write;
 
+use std::fmt;
+
 use serde_json::Value;
 
 pub use self::{
@@ -24,6 +26,11 @@ pub fn to_vec(message: &dyn Message) -> Vec<u8> {
 
 pub fn to_value(message: &dyn Message) -> Result<Value, DecodeError> {
     parse(&to_vec(message))
+}
+
+/// The `Debug` form of every generated struct. JSON leaves out the many fields that are unset.
+pub(crate) fn debug(message: &dyn Message, f: &mut fmt::Formatter) -> fmt::Result {
+    f.write_str(&String::from_utf8_lossy(&to_vec(message)))
 }
 
 /// Reads JSON of any schema.
