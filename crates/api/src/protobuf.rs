@@ -2,6 +2,7 @@
 
 use crate::{
     DecodeError, Described, Duration, IntOrString, Message, MicroTime, RawJson, Time,
+    budget::StructBudget,
     json::MAX_DEPTH,
     reflect::{Place, Slot},
     table::{FieldType, Form, MessageType},
@@ -19,12 +20,12 @@ pub fn decode<M: Described>(bytes: &[u8]) -> Result<M, DecodeError> {
 }
 
 pub fn decode_into(message: &mut dyn Message, bytes: &[u8]) -> Result<(), DecodeError> {
-    Decoder { depth: 0, check_json: true }.message(message, bytes)
+    Decoder { depth: 0, foreign: Some(&StructBudget::default()) }.message(message, bytes)
 }
 
 /// Decodes bytes that [`Message::write`] made, whose embedded JSON needs no second check.
 pub fn decode_canonical_into(message: &mut dyn Message, bytes: &[u8]) -> Result<(), DecodeError> {
-    Decoder { depth: 0, check_json: false }.message(message, bytes)
+    Decoder { depth: 0, foreign: None }.message(message, bytes)
 }
 
 /// A request or response body: a message and what it claims to be.
@@ -96,16 +97,18 @@ pub fn read_watch_frame(frame: &[u8]) -> Result<(&str, Envelope<'_>), DecodeErro
 }
 
 #[derive(Clone, Copy)]
-struct Decoder {
+struct Decoder<'a> {
     depth: usize,
-    check_json: bool,
+    /// Set for bytes from another program, which are trusted neither in size nor in the JSON that they embed.
+    foreign: Option<&'a StructBudget>,
 }
 
-impl Decoder {
+impl Decoder<'_> {
     fn message(self, message: &mut dyn Message, bytes: &[u8]) -> Result<(), DecodeError> {
         if self.depth >= MAX_DEPTH {
             return Err(DecodeError::too_deep());
         }
+        self.foreign.map_or(Ok(()), StructBudget::spend)?;
         let (inner, r#type) = (Self { depth: self.depth + 1, ..self }, message.message_type());
         let mut fields = Fields(bytes);
         for (number, value) in &mut fields {
@@ -152,7 +155,7 @@ impl Decoder {
             (Place::Content(place), Value::Bytes(bytes)) => *place = serde_json::from_slice(bytes)?,
             (Place::Raw(place), Value::Bytes(bytes)) => {
                 *place = RawJson(first_fields::<1>(bytes)?[0].map_or(&[][..], Value::bytes).to_vec());
-                if self.check_json {
+                if self.foreign.is_some() {
                     place.check(self.depth)?;
                 }
             }

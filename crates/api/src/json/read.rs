@@ -17,6 +17,7 @@ use serde_json::{Value, value::RawValue};
 use super::MAX_DEPTH;
 use crate::{
     DecodeError, IntOrString, Message,
+    budget::StructBudget,
     custom::{CONTENT, Content},
     reflect::{Place, Slot},
     table::Form,
@@ -50,7 +51,7 @@ pub fn read_value_into(message: &mut dyn Message, value: &Value) -> Result<Findi
 
 fn read<'de, D: Deserializer<'de>>(message: &mut dyn Message, deserializer: D) -> Result<Findings, D::Error> {
     let mut findings = Findings::default();
-    let path = Path { parent: None, step: Step::Root, depth: 0 };
+    let path = Path { parent: None, step: Step::Root, depth: 0, budget: &StructBudget::default() };
     Reader { into: Place::Message(message), path: &path, findings: &mut findings }.deserialize(deserializer)?;
     Ok(findings)
 }
@@ -60,6 +61,7 @@ struct Path<'a> {
     parent: Option<&'a Path<'a>>,
     step: Step<'a>,
     depth: usize,
+    budget: &'a StructBudget,
 }
 
 enum Step<'a> {
@@ -70,7 +72,7 @@ enum Step<'a> {
 
 impl<'a> Path<'a> {
     fn then(&'a self, step: Step<'a>) -> Self {
-        Self { parent: Some(self), step, depth: self.depth + 1 }
+        Self { parent: Some(self), step, depth: self.depth + 1, budget: self.budget }
     }
 }
 
@@ -190,6 +192,9 @@ impl<'de> DeserializeSeed<'de> for Reader<'_, Place<'_>> {
         if self.path.depth >= MAX_DEPTH {
             return Err(de::Error::custom(DecodeError::too_deep()));
         }
+        if matches!(self.into, Place::Message(_)) {
+            self.path.budget.spend().map_err(de::Error::custom)?;
+        }
         let Place::Raw(raw) = self.into else { return deserializer.deserialize_any(self) };
         let text: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
         raw.0 = if &*text == "null" { Vec::new() } else { text.into_boxed_bytes().into_vec() };
@@ -274,6 +279,8 @@ impl<'de> Visitor<'de> for Reader<'_, Place<'_>> {
                 let decoded = BASE64.decode(text.replace(['\r', '\n'], ""));
                 *place = decoded.map_err(|_| invalid(DecodeError::new("illegal base64 data")))?;
             }
+            // Upstream takes any other value for a schema's `items` or `dependencies` as no value.
+            Place::Message(message) if is_schema_or_list(message) => self.findings.complain("ignored", path),
             // The text is left out of the message, since it may be a secret.
             _ => return Err(E::invalid_type(Unexpected::Other("string"), &self)),
         }
@@ -313,6 +320,10 @@ impl<'de> Visitor<'de> for Reader<'_, Place<'_>> {
             None => Err(de::Error::invalid_type(Unexpected::Map, &self)),
         }
     }
+}
+
+fn is_schema_or_list(message: &dyn Message) -> bool {
+    matches!(message.message_type().form, Some(Form::SchemaOrArray | Form::SchemaOrStrings))
 }
 
 fn set_allows(schema_or_bool: &mut dyn Message, flag: bool) {

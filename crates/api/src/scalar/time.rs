@@ -132,6 +132,9 @@ impl FromStr for Duration {
     type Err = DecodeError;
 
     fn from_str(text: &str) -> Result<Self, DecodeError> {
+        if text == "0" {
+            return Ok(Self(0));
+        }
         let nanos = text.parse::<SignedDuration>().ok().and_then(|span| span.as_nanos().try_into().ok());
         nanos.map(Self).ok_or_else(|| DecodeError::new(format!("{text:?} is not a duration such as 1h30m")))
     }

@@ -11,7 +11,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 fn text(message: &dyn Message) -> String {
-    String::from_utf8(json::to_vec(message)).unwrap()
+    String::from_utf8(json::to_vec(message)).expect("JSON is UTF-8")
 }
 
 #[test]
@@ -38,6 +38,12 @@ fn unknown_and_duplicate_fields_are_reported_and_the_last_value_wins() {
         ]
     );
     assert_eq!((pod.spec.containers.len(), &*pod.spec.containers[0].name, &*pod.metadata.labels["a"]), (1, "b", "2"));
+}
+
+#[test]
+fn text_in_place_of_a_schema_is_passed_over_with_a_complaint() {
+    let findings = json::read_into(&mut JSONSchemaProps::default(), br#"{"items":"string"}"#).unwrap();
+    assert_eq!(findings.complaints, [r#"ignored field "items""#]);
 }
 
 #[test]
@@ -85,6 +91,15 @@ fn nesting_is_bounded_in_every_encoding() {
     ];
     assert!(errors.iter().all(|error| error.to_string().contains("limit of 120 levels")), "{errors:?}");
     assert!(yaml::parse(lists.as_bytes()).is_err());
+}
+
+#[test]
+fn a_small_body_cannot_stand_for_a_huge_object() {
+    let mut pod = Pod::default();
+    pod.spec.containers.resize(100_000, Default::default());
+    let json = format!(r#"{{"spec":{{"containers":[{}null]}}}}"#, "null,".repeat(100_000));
+    let errors = [protobuf::decode::<Pod>(&pod.encode()).err(), json::from_slice::<Pod>(json.as_bytes()).err()];
+    assert!(errors.into_iter().all(|error| error.unwrap().to_string().contains("limit of 100000 nested objects")));
 }
 
 #[test]

@@ -56,6 +56,7 @@ fn durations_print_as_in_go() {
     for text in ["0s", "999ns", "1.5µs", "250ms", "15s", "1m0s", "1h0m1.5s", "-2m3s"] {
         assert_eq!(text.parse::<Duration>().unwrap().to_string(), text);
     }
+    assert_eq!("0".parse(), Ok(Duration(0)));
 }
 
 proptest! {
