@@ -61,7 +61,7 @@ impl Estimate {
             None => {}
         }
         let most = values.most.zip(schema.most_children()).map(|(outer, inner)| outer.saturating_mul(inner));
-        let inside = Values { most, ..values };
+        let inside = Values { most, have_past: values.have_past && !schema.has_unknown_map_type };
         schema.properties.iter().for_each(|(name, it)| self.walk(it, inside, &at.field("properties").key(name)));
         schema.others.iter().for_each(|others| self.walk(others, inside, &at.field("additionalProperties")));
         let have_past = values.have_past && schema.list_type == Some(ListType::Map);

@@ -59,6 +59,8 @@ pub struct Schema {
     list_type: Option<ListType>,
     list_keys: Vec<String>,
     is_atomic: bool,
+    /// Nothing says how the fields of such a map pair with those that they replace.
+    has_unknown_map_type: bool,
     keeps_unknown: bool,
     /// Whether this schema or one around it keeps unknown fields.
     is_open: bool,
@@ -135,6 +137,7 @@ impl Compiler {
             },
             list_keys: props.x_kubernetes_list_map_keys.clone(),
             is_atomic: props.x_kubernetes_map_type.as_deref() == Some("atomic"),
+            has_unknown_map_type: !matches!(props.x_kubernetes_map_type.as_deref(), None | Some("atomic" | "granular")),
             keeps_unknown,
             is_open,
             is_resource,

@@ -84,6 +84,14 @@ cases:
   - spec.validation.openAPIV3Schema.properties[a].items.properties[k].type Invalid
   - spec.validation.openAPIV3Schema.properties[a].items.properties[k].default Required
   - spec.validation.openAPIV3Schema.properties[b].items.x-kubernetes-map-type Invalid
+- name: the fields of a map of an unknown type have no old value
+  set:
+    spec.versions[0].schema.openAPIV3Schema.x-kubernetes-map-type: loose
+    spec.versions[0].schema.openAPIV3Schema.properties:
+      a: {type: string, x-kubernetes-validations: [{rule: self == oldSelf}]}
+  causes:
+  - spec.validation.openAPIV3Schema.x-kubernetes-map-type NotSupported
+  - spec.validation.openAPIV3Schema.properties[a].x-kubernetes-validations[0].rule Invalid
 - name: a default is a value that the schema accepts
   set:
     spec.versions[0].schema.openAPIV3Schema.properties:
