@@ -61,8 +61,11 @@ impl<'a> Call<'a> {
         if self.resource() != Service::RESOURCE || self.options.dry_run {
             return write.await;
         }
-        // The write is conditional, so if it succeeds this is the version that it has replaced.
-        let mut held = self.held_by(self.served().collection.get(self.namespace, self.name).as_ref())?;
+        // The write is conditional, so if it succeeds this is the version that it has replaced. A create replaces
+        // nothing, even if a Service of its name is only now being deleted.
+        let replaced =
+            self.served().collection.get(self.namespace, self.name).filter(|_| !matches!(commit, Commit::Create));
+        let mut held = self.held_by(replaced.as_ref())?;
         let written = async {
             for address in reservation.assets().iter().filter_map(Asset::address) {
                 records::create(self.pipeline, address, self.namespace, self.name).await?;

@@ -17,6 +17,8 @@ use crate::{
 
 /// What etcd allows, so that any cluster can move to it.
 const MAX_OBJECT_BYTES: usize = 3 << 19;
+/// Room for the marks of a deletion, so that the largest object can still be deleted.
+const DELETION_BYTES: usize = 1024;
 const MAX_WARNINGS: usize = 100;
 /// The limit on each warning holds only once all together have this size.
 const UNCUT_WARNING_BYTES: usize = 4096;
@@ -118,7 +120,7 @@ impl<'a> Call<'a> {
     }
 
     async fn write(&self, commit: Commit, bytes: Vec<u8>) -> Result<Option<Object>, ApiError> {
-        if bytes.len() > MAX_OBJECT_BYTES && !matches!(commit, Commit::Delete(_)) {
+        if is_too_large(&bytes) && !matches!(commit, Commit::Delete(_)) {
             let size = bytes.len();
             return Err(ApiError::too_large(format!(
                 "the object has {size} bytes, and the limit is {MAX_OBJECT_BYTES}"
@@ -174,6 +176,11 @@ impl<'a> Call<'a> {
     }
 }
 
+fn is_too_large(canonical: &[u8]) -> bool {
+    let is_ending = || Object::stamp(canonical, Revision(0)).meta().deletion_timestamp().is_some();
+    canonical.len() > MAX_OBJECT_BYTES && (canonical.len() > MAX_OBJECT_BYTES + DELETION_BYTES || !is_ending())
+}
+
 /// What a client is told beside its answer. A write that is tried again says each thing once.
 #[derive(Default)]
 pub struct Warnings(Mutex<Vec<String>>);
@@ -198,10 +205,25 @@ impl Warnings {
 
 #[cfg(test)]
 mod tests {
+    use coracle_api::{Message, core::ConfigMap};
+
+    use super::*;
+
     #[test]
     fn warnings_are_cut_only_when_together_they_are_long() {
-        let warnings = super::Warnings::default();
+        let warnings = Warnings::default();
         warnings.extend(["a", "a", "b", "c"].map(|letter| letter.repeat(3000)));
         assert_eq!(Vec::from_iter(warnings.into_vec().iter().map(String::len)), [3000, 1096, 1024]);
+    }
+
+    #[test]
+    fn the_largest_object_has_room_to_be_marked_as_deleted() {
+        let mut map = ConfigMap::default();
+        map.data.insert("k".into(), "x".repeat(MAX_OBJECT_BYTES));
+        assert!(is_too_large(&map.encode()));
+        map.metadata.deletion_timestamp = Some(Time::from_seconds(1));
+        assert!(!is_too_large(&map.encode()));
+        map.data.insert("more".into(), "x".repeat(DELETION_BYTES));
+        assert!(is_too_large(&map.encode()));
     }
 }
