@@ -46,7 +46,8 @@ pub fn run(options: &Options) -> Result<()> {
         };
         println!("{pairing}");
         let mut tests = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        tests.args(["test", "--package=coracle", "--test=it", "--", "--test-threads=4", &options.filter]);
+        // The whole workspace, since one package alone has other features and would be built again.
+        tests.args(["test", "--workspace", "--test=it", "--", "--test-threads=4", &options.filter]);
         tests.env("CORACLE_INTEROP", side).env("CORACLE_UPSTREAM", &folder).stdout(Stdio::inherit());
         let ended = tests.output().context("cannot run cargo")?;
         let remarks = String::from_utf8_lossy(&ended.stderr);
