@@ -48,6 +48,12 @@ pub fn run(options: &Options) -> Result<()> {
         let mut tests = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
         // The whole workspace, since one package alone has other features and would be built again.
         tests.args(["test", "--workspace", "--test=it", "--", "--test-threads=4", &options.filter]);
+        // Build scripts watch what `cargo run` has set for this program, and would have everything built again.
+        for (name, _) in env::vars_os() {
+            if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+                tests.env_remove(name);
+            }
+        }
         tests.env("CORACLE_INTEROP", side).env("CORACLE_UPSTREAM", &folder).stdout(Stdio::inherit());
         let ended = tests.output().context("cannot run cargo")?;
         let remarks = String::from_utf8_lossy(&ended.stderr);
