@@ -89,8 +89,9 @@ fn without_a_certificate_only_health_and_version_answer() {
         let mut config = cluster.kube_config().await;
         config.auth_info = Default::default();
         let stranger = config.try_into().unwrap();
-        for (path, code) in [("/readyz", 200), ("/version", 200), ("/api", 401), (MAPS, 401), ("/openapi/v2", 401)] {
-            assert_eq!(send(&stranger, get(path, ("authorization", "Bearer guess"))).await.code, code, "{path}");
+        for (path, code) in [("/readyz", 200), ("/version", 200), ("/api", 403), (MAPS, 403), ("/openapi/v2", 403)] {
+            assert_eq!(send(&stranger, get(path, ("accept", "*/*"))).await.code, code, "{path}");
+            assert_eq!(send(&stranger, get(path, ("authorization", "Bearer guess"))).await.code, 401, "{path}");
         }
     });
 }
