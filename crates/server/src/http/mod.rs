@@ -27,7 +27,7 @@ mod tunnel;
 mod wanted;
 mod watch;
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use coracle_api::ApiError;
 use hyper::body::Incoming;
@@ -81,7 +81,8 @@ impl Gateway {
         audit::annotate("authorization.k8s.io/decision", if decision.allows() { "allow" } else { "forbid" });
         audit::annotate("authorization.k8s.io/reason", &decision.reason);
         decision.enforce(&caller.user, &head.attributes)?;
-        let work = self.dispatch(caller, head, body);
+        // Pinned here, or each future that wraps it would hold and move a copy.
+        let work = pin!(self.dispatch(caller, head, body));
         if head.attributes.is_long_running() { work.await } else { deadline::within(head.query, work).await }
     }
 

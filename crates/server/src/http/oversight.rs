@@ -1,6 +1,6 @@
 //! What surrounds every request: its log context, its audit record, its metrics and its seats.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use coracle_api::{ApiError, request::PatchType};
 use http::{HeaderName, HeaderValue, header, request::Parts};
@@ -86,13 +86,16 @@ impl Gateway {
         let record = auditor.and_then(|it| it.begin(known, &head.attributes, origin(peer, parts, request)));
         let mut visit = Visit { ticket: None, meter, watch: None, record: record.clone(), span: span.clone() };
 
-        let work = async {
-            let caller = self.impersonate(caller?, &parts.headers).await?;
-            visit.record.iter().for_each(|record| record.note_impersonation(&caller));
-            self.seat(&caller, &head, served.as_deref(), &mut visit.ticket).await?;
-            self.exchange(&caller, &head, body).await
+        let outcome = {
+            let work = pin!(async {
+                let caller = self.impersonate(caller?, &parts.headers).await?;
+                visit.record.iter().for_each(|record| record.note_impersonation(&caller));
+                self.seat(&caller, &head, served.as_deref(), &mut visit.ticket).await?;
+                self.exchange(&caller, &head, body).await
+            });
+            audit::within(record, work).instrument(span).await
         };
-        let mut response = audit::within(record, work).instrument(span).await.unwrap_or_else(|error| {
+        let mut response = outcome.unwrap_or_else(|error| {
             visit.record.iter().for_each(|record| record.set_status(&error.0));
             Renderer::default().error(&error)
         });
