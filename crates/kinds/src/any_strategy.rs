@@ -71,6 +71,12 @@ impl AnyStrategy {
         self.steps.conform(object)
     }
 
+    /// `empty_lists` are the paths at which the object's JSON had `[]`.
+    pub fn check_empty_lists(&self, object: &dyn AnyKind, empty_lists: &[String]) -> Result<(), ApiError> {
+        let refused = self.profile.never_empty.iter().filter(|path| empty_lists.iter().any(|empty| empty == *path));
+        judge(object, |at| refused.for_each(|path| at.field(path).missing("must have at least one item"))).map(drop)
+    }
+
     /// Call it on every object that comes from outside: a body, or the result of a patch or a webhook.
     pub fn set_defaults(&self, object: &mut dyn AnyKind) {
         self.steps.set_defaults(object);

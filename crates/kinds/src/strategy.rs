@@ -93,6 +93,8 @@ pub struct Profile {
     pub deprecation: Option<&'static str>,
     /// What a writer of the status cannot come to own.
     pub status_ignores: &'static [&'static str],
+    /// The lists that get a default when they are absent, and are refused when they are `[]`.
+    pub never_empty: &'static [&'static str],
     /// Besides `metadata.name` and `metadata.namespace`.
     pub selectable: &'static [Selectable],
     pub columns: &'static [Column],
@@ -112,6 +114,7 @@ impl Profile {
         orphan_warning: None,
         deprecation: None,
         status_ignores: &["spec"],
+        never_empty: &[],
         selectable: &[],
         columns: &[NAME, CREATED_AT],
     };

@@ -34,6 +34,8 @@ pub struct Findings {
     pub kind: String,
     /// Such as `unknown field "spec.colour"` and `duplicate field "metadata.name"`.
     pub complaints: Vec<String>,
+    /// The paths of the first lists that were `[]`, which a struct cannot tell from absent ones.
+    pub empty_lists: Vec<String>,
 }
 
 /// Sets the fields that `json` names and leaves the others as they are.
@@ -140,7 +142,13 @@ impl<'de> Visitor<'de> for Reader<'_, Slot<'_>> {
         match into {
             Slot::Plain(plain) => Reader { into: plain.get(), path, findings }.deserialize(deserializer),
             Slot::Optional(optional) => {
-                Reader { into: optional.get_or_insert(), path, findings }.deserialize(deserializer)
+                Reader { into: optional.get_or_insert(), path, findings }.deserialize(deserializer)?;
+                // Holding neither, it would be written as null.
+                if matches!(optional.get_or_insert(), Place::Message(it) if is_schema_or_list(it) && it.encode().is_empty())
+                {
+                    optional.clear();
+                }
+                Ok(())
             }
             Slot::List(_) => deserializer.deserialize_seq(Self { into, path, findings }),
             Slot::Map(_) => deserializer.deserialize_map(Self { into, path, findings }),
@@ -154,6 +162,9 @@ impl<'de> Visitor<'de> for Reader<'_, Slot<'_>> {
             let path = self.path.then(Step::Index(index));
             let reader = Reader { into: Appended(&mut *list), path: &path, findings: self.findings };
             if elements.next_element_seed(reader)?.is_none() {
+                if index == 0 && self.findings.empty_lists.len() < MAX_COMPLAINTS {
+                    self.findings.empty_lists.push(self.path.to_string());
+                }
                 break;
             }
         }

@@ -42,7 +42,9 @@ fn unknown_and_duplicate_fields_are_reported_and_the_last_value_wins() {
 
 #[test]
 fn text_in_place_of_a_schema_is_passed_over_with_a_complaint() {
-    let findings = json::read_into(&mut JSONSchemaProps::default(), br#"{"items":"string"}"#).unwrap();
+    let mut schema = JSONSchemaProps::default();
+    let findings = json::read_into(&mut schema, br#"{"items":"string"}"#).unwrap();
+    assert_eq!(schema, JSONSchemaProps::default());
     assert_eq!(findings.complaints, [r#"ignored field "items""#]);
 }
 

@@ -22,11 +22,7 @@ pub fn fill(message: &mut dyn Message, body: &Body) -> Result<Findings, DecodeEr
         Body::Protobuf(bytes) => {
             let envelope = Envelope::open(bytes)?;
             protobuf::decode_into(message, envelope.message)?;
-            Ok(Findings {
-                api_version: envelope.api_version.into(),
-                kind: envelope.kind.into(),
-                complaints: Vec::new(),
-            })
+            Ok(Findings { api_version: envelope.api_version.into(), kind: envelope.kind.into(), ..Findings::default() })
         }
         Body::Typed(other) => Err(DecodeError::new(format!("the body is a {}", other.message_type().name))),
     }
@@ -52,7 +48,8 @@ impl Call<'_> {
                 let version = r#type.api_version.rsplit('/').next().unwrap_or_default();
                 let refuse = |cause| format!("{kind} in version {version:?} cannot be handled as a {kind}: {cause}");
                 let read = fill(&mut *object, &encoded).and_then(|findings| self.accept(&mut *object, findings));
-                read.map_err(|cause| ApiError::bad_request(refuse(cause)))?;
+                let empty_lists = read.map_err(|cause| ApiError::bad_request(refuse(cause)))?;
+                self.served().strategy.check_empty_lists(&*object, &empty_lists)?;
                 object
             }
         };
@@ -73,9 +70,10 @@ impl Call<'_> {
         }
     }
 
-    /// Refuses a body that calls itself something else, or that has fields which it should not.
-    pub(super) fn accept(&self, object: &mut dyn AnyKind, findings: Findings) -> Result<(), DecodeError> {
-        let (Findings { api_version, kind, mut complaints }, expected) = (findings, self.endpoint.message());
+    /// Refuses a body that calls itself something else, or that has fields which it should not. Gives its empty lists.
+    pub(super) fn accept(&self, object: &mut dyn AnyKind, findings: Findings) -> Result<Vec<String>, DecodeError> {
+        let (Findings { api_version, kind, mut complaints, empty_lists }, expected) =
+            (findings, self.endpoint.message());
         // Some clients still send this older version of an Eviction, which has the same fields.
         let is_alias = api_version == "policy/v1beta1" && expected.kind == "Eviction";
         let api_version = if is_alias { expected.api_version.into() } else { api_version };
@@ -89,7 +87,7 @@ impl Call<'_> {
             }
         }
         complaints.extend(self.served().strategy.conform(object)?);
-        self.hear(complaints)
+        self.hear(complaints).map(|()| empty_lists)
     }
 
     /// Deals with unknown and duplicate fields as the client asked.

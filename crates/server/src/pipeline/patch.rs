@@ -65,9 +65,10 @@ impl Call<'_> {
         for field in r#type.fields.iter().filter(|field| patch.reaches(field)) {
             new.slot(field.number).iter_mut().for_each(|slot| slot.clear());
         }
-        json::read_value_into(&mut *new, &patched)
+        let empty_lists = json::read_value_into(&mut *new, &patched)
             .and_then(|findings| self.accept(&mut *new, findings))
             .map_err(unusable_result)?;
+        self.served().strategy.check_empty_lists(&*new, &empty_lists)?;
         self.set_defaults(&mut *new);
         self.place(&mut *new)?;
         let owners = mem::take(&mut new.metadata_mut().managed_fields);
@@ -87,7 +88,8 @@ impl Call<'_> {
             self.writer().apply(live.as_ref(), owners, configuration, self.options.force)?;
 
         let mut new = self.blank()?;
-        json::read_value_into(&mut *new, &object).map_err(ApiError::bad_request)?;
+        let findings = json::read_value_into(&mut *new, &object).map_err(ApiError::bad_request)?;
+        self.served().strategy.check_empty_lists(&*new, &findings.empty_lists)?;
         new.metadata_mut().managed_fields = entries;
         self.set_defaults(&mut *new);
         self.place(&mut *new)?;

@@ -29,3 +29,8 @@
 - rule: A new target for the CPU keeps the other metrics
   send: GET /apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers/web
   expect: {spec: {metrics: [{pods: {target: {averageValue: 1k}}}, {resource: {target: {averageUtilization: 50}}}]}}
+- rule: Policies get their defaults when they are left out, and may not be empty
+  send: PATCH /apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers/web
+  body: {spec: {behavior: {scaleDown: {policies: []}}}}
+  code: 422
+  expect: {details: {causes: [{field: spec.behavior.scaleDown.policies, reason: FieldValueRequired}]}}

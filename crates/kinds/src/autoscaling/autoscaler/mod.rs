@@ -19,7 +19,11 @@ use crate::strategy::{Profile, Strategy, spec_and_status};
 use crate::table::Row;
 
 impl Strategy for HorizontalPodAutoscaler {
-    const PROFILE: Profile = Profile { columns: table::COLUMNS, ..Profile::USUAL };
+    const PROFILE: Profile = Profile {
+        never_empty: &["spec.behavior.scaleUp.policies", "spec.behavior.scaleDown.policies"],
+        columns: table::COLUMNS,
+        ..Profile::USUAL
+    };
 
     spec_and_status!();
 
