@@ -31,12 +31,14 @@ pub fn server_config(
     };
     let verifier = verifier.build().map_err(|cause| Error::unusable(AUTHORITY, cause))?;
     let (chain, key) = parse_credential(credential)?;
-    let mut config = ServerConfig::builder_with_provider(provider())
+    let mut config = ServerConfig::builder_with_provider(server_provider())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default TLS versions")
         .with_client_cert_verifier(verifier)
         .with_single_cert(chain, key)
         .map_err(|cause| Error::unusable(KEY, cause))?;
+    // Kubernetes' clients keep their connections and do not resume sessions.
+    config.send_tls13_tickets = 0;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }
@@ -79,6 +81,13 @@ const KEY: &str = "private key";
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// Leaves out key exchange on P-384, which costs ring about a millisecond. Every client also has X25519 or P-256.
+fn server_provider() -> Arc<CryptoProvider> {
+    let mut provider = Arc::unwrap_or_clone(provider());
+    provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
+    Arc::new(provider)
 }
 
 fn roots(pem: &str) -> Result<Arc<RootCertStore>, Error> {

@@ -24,6 +24,8 @@ fn new(
     body: impl hyper::body::Body<Data = Bytes, Error = Infallible> + Send + 'static,
 ) -> Response {
     let mut response = Response::new(body.map_err(|never| match never {}).boxed_unsync());
+    // Audit, flow control and the connection each add headers later.
+    response.headers_mut().reserve(8);
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
     response
