@@ -23,7 +23,7 @@ pub fn ago(seconds: i64) -> String {
 pub fn object<K: Kind>(value: Value) -> Object {
     let mut kind = K::default();
     let findings = json::read_value_into(&mut kind, &value).unwrap();
-    assert_eq!(format!("{findings:?}"), format!("{:?}", json::Findings::default()));
+    assert_eq!(findings.complaints, [""; 0]);
     let metadata = kind.metadata_mut();
     metadata.namespace = if K::RESOURCE.namespaced { "ns" } else { "" }.into();
     metadata.uid = metadata.name.clone();
