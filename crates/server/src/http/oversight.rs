@@ -1,13 +1,13 @@
 //! What surrounds every request: its log context, its audit record, its metrics and its seats.
 
-use std::{future::poll_fn, net::IpAddr, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use coracle_api::{ApiError, request::PatchType};
 use http::{HeaderName, HeaderValue, header, request::Parts};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::time::Instant;
-use tracing::{Instrument, Span, level_filters::LevelFilter};
+use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::{
@@ -81,31 +81,26 @@ impl Gateway {
         let known = caller.as_ref().ok().map(|caller| &caller.user);
         let user = known.map(|user| &*user.username);
         // The query is left out, since a command line in it may hold anything.
-        let span = || tracing::error_span!("request", request, verb, path = parts.uri.path(), user);
+        let span = tracing::error_span!("request", request, verb, path = parts.uri.path(), user);
         let auditor = self.pipeline.auditor.as_ref();
         let record = auditor.and_then(|it| it.begin(known, &head.attributes, origin(peer, parts, request)));
-        let mut visit = Visit { ticket: None, meter, watch: None, record: record.clone(), span: Span::none() };
+        let mut visit = Visit { ticket: None, meter, watch: None, record: record.clone(), span: span.clone() };
 
         let outcome = {
-            let mut work = pin!(audit::within(record, async {
-                let caller = self.impersonate(caller.clone()?, &parts.headers).await?;
+            let work = pin!(async {
+                let caller = self.impersonate(caller?, &parts.headers).await?;
                 visit.record.iter().for_each(|record| record.note_impersonation(&caller));
                 self.seat(&caller, &head, served.as_deref(), &mut visit.ticket).await?;
                 self.exchange(&caller, &head, body).await
-            }));
-            // A get that waits for nothing logs nothing either, and is spared the cost of a span.
-            let is_quiet = verb == "get" && LevelFilter::current() < LevelFilter::DEBUG;
-            match poll_fn(|cx| Poll::Ready(if is_quiet { work.as_mut().poll(cx) } else { Poll::Pending })).await {
-                Poll::Ready(outcome) => outcome,
-                Poll::Pending => work.instrument(span()).await,
-            }
+            });
+            audit::within(record, work).instrument(span).await
         };
         let mut response = outcome.unwrap_or_else(|error| {
             visit.record.iter().for_each(|record| record.set_status(&error.0));
             Renderer::default().error(&error)
         });
         response.headers_mut().insert(AUDIT_ID, id.clone());
-        self.send(response, visit, &head.attributes, served.as_deref(), span)
+        self.send(response, visit, &head.attributes, served.as_deref())
     }
 
     fn meter(&self, head: &Head, served: Option<&Served>) -> RequestMeter {
@@ -143,10 +138,9 @@ impl Gateway {
         mut visit: Visit,
         request: &Attributes,
         served: Option<&Served>,
-        span: impl Fn() -> Span,
     ) -> Response {
         let code = response.status().as_u16();
-        tracing::debug!(parent: &span(), code, "answered");
+        tracing::debug!(parent: &visit.span, code, "answered");
         visit.meter.code = code;
         visit.ticket.iter().for_each(|ticket| ticket.sign(response.headers_mut()));
         visit.record.iter().for_each(|record| record.set_code(code));
@@ -159,7 +153,6 @@ impl Gateway {
             visit.sent(length);
             return response;
         }
-        visit.span = span();
         let pace = match request.verb {
             "watch" => {
                 visit.watch = served.map(|served| self.pipeline.metrics.storage.watch(served.resource));
