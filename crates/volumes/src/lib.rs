@@ -5,6 +5,7 @@
 
 mod beneath;
 mod downward;
+mod driver;
 mod error;
 mod host_path;
 mod layout;
@@ -13,6 +14,7 @@ mod remove;
 mod writer;
 
 pub use downward::Downward;
+pub use driver::{Abilities, Amounts, Driver, DriverError, DriverResult, Place, Properties, Request, Stats};
 pub use error::{Error, Result};
 pub use layout::{PodVolumes, Volumes};
 pub use projection::{Contents, Data, Projection, Source, SourceKind, TokenSpec};
