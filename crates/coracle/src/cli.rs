@@ -7,6 +7,8 @@ use coracle_images::Reference;
 use coracle_logs::{Format, Levels};
 use coracle_server::AccessFiles;
 
+use crate::node_flags::NodeFlags;
+
 /// Kubernetes 1.34 in one program.
 #[derive(Debug, Parser)]
 #[command(version)]
@@ -98,6 +100,8 @@ pub struct Up {
     /// A YAML file of these flags, such as `port: 7443`. Flags and variables take precedence
     #[arg(long, env = "CORACLE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub node: NodeFlags,
 }
 
 #[derive(Debug, Args)]

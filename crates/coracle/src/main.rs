@@ -6,6 +6,7 @@ mod data_dir;
 mod down;
 mod image;
 mod node;
+mod node_flags;
 mod scheduler;
 mod secrets;
 mod signals;

@@ -13,13 +13,13 @@ use coracle_server::Server;
 use ipnet::Ipv4Net;
 use tokio_util::sync::CancellationToken;
 
-use crate::data_dir::DataDir;
+use crate::{data_dir::DataDir, node_flags::NodeFlags};
 
 const POD_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
 
 /// This machine's name and address, and the cluster's ranges. The server needs them even without a node.
-pub fn config(data_dir: &DataDir) -> Config {
-    Config {
+pub fn config(data_dir: &DataDir, flags: &NodeFlags) -> Result<Config> {
+    Ok(Config {
         name: coracle_node::host_name(),
         data_dir: data_dir.path().into(),
         address: coracle_node::host_address().into(),
@@ -29,7 +29,8 @@ pub fn config(data_dir: &DataDir) -> Config {
         dns_address: Ipv4Addr::new(10, 96, 0, 10),
         cluster_domain: "cluster.local".into(),
         api_port: 10250,
-    }
+        settings: flags.settings()?,
+    })
 }
 
 pub async fn run(config: Config, server: &Server, stop: CancellationToken) -> Result<()> {

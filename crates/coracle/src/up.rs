@@ -45,7 +45,7 @@ pub async fn run(data_dir: &DataDir, mut options: Up) -> Result<()> {
         "--example needs every part, so it cannot go with --without"
     );
     let manifests: Vec<_> = options.apply.iter().map(|path| manifests::read(path)).collect::<Result<_>>()?;
-    let machine = node::config(data_dir);
+    let machine = node::config(data_dir, &options.node)?;
     let simulated = SimulatedNode::all(&options.simulate, &machine)?;
     let scheduling = scheduler::config(&options)?;
     if options.runs(Part::Node) {

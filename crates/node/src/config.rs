@@ -23,6 +23,7 @@ pub struct Config {
     pub cluster_domain: String,
     /// The port for logs, exec and port-forward.
     pub api_port: u16,
+    pub settings: crate::Settings,
 }
 
 impl Config {

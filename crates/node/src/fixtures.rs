@@ -16,6 +16,7 @@ pub fn config() -> Config {
         dns_address: [10, 96, 0, 10].into(),
         cluster_domain: "cluster.local".into(),
         api_port: 10250,
+        settings: Default::default(),
     }
 }
 
