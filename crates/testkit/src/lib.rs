@@ -18,8 +18,10 @@ mod machine;
 mod mounts;
 mod network;
 mod rootfs;
+mod suite;
 
 pub use isolation::{isolated, isolated_program, isolated_within};
 pub use machine::Machine;
 pub use network::NetworkNamespace;
 pub use rootfs::RootFs;
+pub use suite::{SUITE_VARIABLE, in_suite};

@@ -13,7 +13,7 @@ use clap::Parser;
 enum Task {
     /// Measure how probes and other users fare while one user floods the server with lists
     Load(load::Options),
-    /// Run the tests of controllers and scheduler with upstream's programs on one side
+    /// Run the suites of tests that need outside programs or take long
     Interop(interop::Options),
 }
 
