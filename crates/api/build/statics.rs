@@ -37,10 +37,12 @@ fn json(value: &Option<Value>) -> Option<String> {
 
 fn message(name: &str, facts: &Message) -> String {
     let Message { api_version, json_only, openapi, .. } = facts;
+    let (item, count) = (static_name(name), facts.own_fields().count());
     format!(
-        "pub(crate) static {}: MessageType = MessageType {{ name: {name:?}, kind: {:?}, api_version: {api_version:?}, \
-         form: {}, json_only: {json_only}, openapi: {openapi}, map_type: {}, unions: {:?}, fields: &[\n{}] }};\n",
-        static_name(name),
+        "pub(crate) static {item}: MessageType = MessageType {{ name: {name:?}, kind: {:?}, \
+         api_version: {api_version:?}, form: {}, json_only: {json_only}, openapi: {openapi}, map_type: {}, \
+         unions: {:?}, fields: &{item}_FIELDS, outline: &outline(&{item}_FIELDS) }};
+         static {item}_FIELDS: [Field; {count}] = [\n{}];\n",
         short(name),
         optional("Form", &facts.form),
         optional("MapType", &facts.map_type),

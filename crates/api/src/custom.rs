@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::meta::ObjectMeta;
 use crate::reflect::{Plain, Slot};
-use crate::table::{Field, FieldType, MessageType, Resource, Shape, Subresource};
+use crate::table::{Brief, Field, FieldType, MessageType, Resource, Shape, Subresource, outline};
 use crate::{AnyKind, DecodeError, Described, Message, autoscaling_v1::Scale};
 
 pub const METADATA: u32 = 1;
@@ -98,6 +98,8 @@ pub(crate) static FIELDS: [Field; 2] = [
     field("", CONTENT, FieldType::Any, true),
 ];
 
+static OUTLINE: [Brief; 2] = outline(&FIELDS);
+
 /// What discovery says of one version of a custom resource.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Description {
@@ -174,10 +176,18 @@ impl Interned {
             return known;
         }
         let name = self.text(&Vec::from_iter(group.rsplit('.').chain([&**version, kind])).join("."));
-        let (form, map_type, unions, fields) = (None, None, None, &FIELDS[..]);
-        let message =
-            MessageType { name, kind, api_version, form, json_only: true, openapi: true, map_type, unions, fields };
-        let message = self.keep(message);
+        let message = self.keep(MessageType {
+            name,
+            kind,
+            api_version,
+            form: None,
+            json_only: true,
+            openapi: true,
+            map_type: None,
+            unions: None,
+            fields: &FIELDS,
+            outline: &OUTLINE,
+        });
         self.types.insert((api_version, kind), message);
         message
     }

@@ -3,6 +3,7 @@
 use std::{fmt::Display, io::Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::tz::Offset;
 
 use crate::{
     Duration, IntOrString, MicroTime, RawJson, Time,
@@ -56,12 +57,12 @@ impl<'a> Cursor<'a> {
         Self { next: rest.next(), rest }
     }
 
-    fn is_at(&self, field: &Field) -> bool {
-        self.next.is_some_and(|(number, _)| number == field.number)
+    fn is_at(&self, field: u32) -> bool {
+        self.next.is_some_and(|(number, _)| number == field)
     }
 
     fn take(&mut self, field: &Field) -> Option<Value<'a>> {
-        let (_, value) = self.next.filter(|_| self.is_at(field))?;
+        let (_, value) = self.next.filter(|_| self.is_at(field.number))?;
         self.next = self.rest.next();
         Some(value)
     }
@@ -69,8 +70,8 @@ impl<'a> Cursor<'a> {
 
 fn members(r#type: &MessageType, canonical: &[u8], wanted: impl Fn(&Field) -> bool, out: &mut Vec<u8>) {
     let mut cursor = Cursor::new(canonical);
-    for field in r#type.fields {
-        if !cursor.is_at(field) && is_omitted_when_zero(field) {
+    for (brief, field) in r#type.outline.iter().zip(r#type.fields) {
+        if brief.is_omitted_when_zero && !cursor.is_at(brief.number.into()) {
             continue;
         }
         if !wanted(field) {
@@ -98,16 +99,9 @@ fn content(object: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// Go never omits a struct that is not behind a pointer.
-#[inline]
-fn is_omitted_when_zero(field: &Field) -> bool {
-    let is_struct = !field.pointer && field.shape == Shape::Single && matches!(field.r#type, FieldType::Message(_));
-    field.omit_zero || (field.omit_empty && !is_struct)
-}
-
 fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
-    let is_nil =
-        !cursor.is_at(field) && (field.pointer || field.shape != Shape::Single || field.r#type == FieldType::Bytes);
+    let is_nil = !cursor.is_at(field.number)
+        && (field.pointer || field.shape != Shape::Single || field.r#type == FieldType::Bytes);
     match field.shape {
         _ if is_nil && field.name != "items" => out.extend_from_slice(b"null"),
         Shape::Single => element(field, cursor.take(field).unwrap_or(Value::Varint(0)), out),
@@ -158,7 +152,7 @@ fn special(r#type: &MessageType, form: Form, canonical: &[u8], out: &mut Vec<u8>
         Form::Time | Form::MicroTime | Form::Raw | Form::Items if canonical.is_empty() => {
             out.extend_from_slice(b"null")
         }
-        Form::Time => quoted(Time::read(canonical).unwrap_or_default(), out),
+        Form::Time => quoted_time(Time::read(canonical).unwrap_or_default(), out),
         Form::MicroTime => quoted(MicroTime::read(canonical).unwrap_or_default(), out),
         Form::Duration => quoted(Duration::read(canonical).unwrap_or_default(), out),
         Form::Quantity => write_string(if canonical.is_empty() { b"0" } else { first() }, out),
@@ -203,6 +197,19 @@ fn quoted(text: impl Display, out: &mut Vec<u8>) {
     _ = write!(out, "\"{text}\"");
 }
 
+/// Every object has a few times, so they do without the general formatter.
+fn quoted_time(time: Time, out: &mut Vec<u8>) {
+    let it = Offset::UTC.to_datetime(time.timestamp());
+    let (century, year) = ((it.year() / 100) as i8, (it.year() % 100) as i8);
+    let pairs = [century, year, it.month(), it.day(), it.hour(), it.minute(), it.second()];
+    let mut text = *b"\"0000-00-00T00:00:00Z\"";
+    for (at, pair) in [1, 3, 6, 9, 12, 15, 18].into_iter().zip(pairs.map(i8::cast_unsigned)) {
+        text[at] += pair / 10;
+        text[at + 1] += pair % 10;
+    }
+    out.extend_from_slice(&text);
+}
+
 /// Writes UTF-8 text as a JSON string.
 #[inline]
 pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
@@ -214,5 +221,23 @@ pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
         out.push(b'"');
         out.extend_from_slice(text);
         out.push(b'"');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_time_is_written_as_it_is_displayed(seconds in -70_000_000_000i64..260_000_000_000) {
+            let (time, mut out) = (Time::from_seconds(seconds), Vec::new());
+            quoted_time(time, &mut out);
+            prop_assert_eq!(String::from_utf8_lossy(&out), format!("\"{time}\""));
+        }
     }
 }
