@@ -15,6 +15,9 @@ const AUTHENTICATION: &str = "authentication.k8s.io";
 impl Gateway {
     /// The caller needs the verb `impersonate` on each thing that it claims to be.
     pub(super) async fn impersonate(&self, caller: Arc<Caller>, headers: &HeaderMap) -> Result<Arc<Caller>, ApiError> {
+        if !headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
+            return Ok(caller);
+        }
         let mut user = claimed(headers)?;
         if user == UserInfo::default() {
             return Ok(caller);

@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use coracle_api::request::{ResourceName, Target};
 use percent_encoding::percent_decode_str;
 
+/// Those of `/apis/GROUP/VERSION/watch/namespaces/NAMESPACE/PLURAL/NAME/SUBRESOURCE`, and one of a tail.
+const MAX_PARTS: usize = 10;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResourcePath {
     pub target: Target,
@@ -16,8 +19,10 @@ pub struct ResourcePath {
 
 /// `None` for the paths of discovery, health and the like.
 pub fn parse(path: &str) -> Option<ResourcePath> {
-    let decode = |part| percent_decode_str(part).decode_utf8_lossy();
-    let parts: Vec<Cow<str>> = path.trim_matches('/').split('/').map(decode).collect();
+    let is_escaped = path.contains('%');
+    let decode = |part| if is_escaped { percent_decode_str(part).decode_utf8_lossy() } else { Cow::from(part) };
+    let mut parts = Vec::with_capacity(MAX_PARTS);
+    parts.extend(path.trim_matches('/').split('/').take(MAX_PARTS).map(decode));
     let (group, version, rest) = match &parts[..] {
         [root, version, rest @ ..] if root == "api" => ("", version, rest),
         [root, group, version, rest @ ..] if root == "apis" && !group.is_empty() => (&**group, version, rest),
