@@ -4,6 +4,8 @@
 //! [`NodeRequirement`] matches, and no taint is [`untolerated`].
 //!
 //! A namespace lets a pod in if its [`pod_security`] level allows it and its [`quota`] has room for it.
+//!
+//! [`storage`] matches claims with volumes, and names what is attached to a node.
 
 mod affinity;
 pub mod bootstrap_token;
@@ -12,6 +14,7 @@ mod ports;
 pub mod quota;
 mod requests;
 mod resources;
+pub mod storage;
 mod taints;
 
 pub use affinity::{NodeRequirement, NodeTerm};
