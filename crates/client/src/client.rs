@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use coracle_api::request::{Action, Reply, Request, ResourceName};
+use coracle_api::request::{Action, Reply, Request, ResourceName, Target};
 use coracle_api::{ApiError, Kind};
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use crate::{Api, Collection, Discovery};
 
@@ -14,6 +15,18 @@ pub trait Transport: Send + Sync {
 
     /// What the server serves at present.
     fn discover(&self) -> BoxFuture<'_, Result<Discovery, ApiError>>;
+
+    /// Reads from an API whose answers are not objects, such as those of metrics.
+    fn read_json(&self, _: JsonRead) -> BoxFuture<'_, Result<Value, ApiError>> {
+        Box::pin(async { Err(ApiError::no_such_path()) })
+    }
+}
+
+/// A GET with parameters of its own.
+#[derive(Debug)]
+pub struct JsonRead {
+    pub target: Target,
+    pub query: Vec<(String, String)>,
 }
 
 /// A way to an API server. Clones share the transport.
@@ -40,6 +53,12 @@ impl Client {
         self.0.call(request).await
     }
 
+    pub async fn read_json(&self, read: JsonRead) -> Result<Value, ApiError> {
+        let Target { resource, namespace, name, subresource } = &read.target;
+        check_segments(&[&resource.plural, namespace, name, subresource])?;
+        self.0.read_json(read).await
+    }
+
     pub async fn discover(&self) -> Result<Discovery, ApiError> {
         self.0.discover().await
     }
@@ -52,7 +71,11 @@ fn check_names(Request { target, action }: &Request) -> Result<(), ApiError> {
     if target.name.is_empty() && (needs_name || !target.subresource.is_empty()) {
         return Err(ApiError::bad_request(format_args!("a {} request needs a name", action.verb())));
     }
-    match [&target.namespace, &target.name].into_iter().find(|name| !is_path_segment(name)) {
+    check_segments(&[&target.namespace, &target.name])
+}
+
+fn check_segments(names: &[&str]) -> Result<(), ApiError> {
+    match names.iter().find(|name| !is_path_segment(name)) {
         Some(name) => Err(ApiError::bad_request(format_args!("{name:?} cannot be the name of an object"))),
         None => Ok(()),
     }

@@ -17,7 +17,7 @@ mod scripted;
 mod typed;
 
 pub use backoff::Backoff;
-pub use client::{Client, Transport};
+pub use client::{Client, JsonRead, Transport};
 pub use collection::{Collection, Patch, Selection};
 pub use discovery::{Discovery, Served};
 pub use events::{Recorder, reference, reference_to};

@@ -10,6 +10,8 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
+use crate::JsonRead;
+
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 type Query = Vec<(String, String)>;
@@ -36,6 +38,13 @@ pub fn request(Request { target, action }: Request) -> Result<http::Request<Byte
         None => request.body(Bytes::new()),
     }
     .map_err(ApiError::bad_request)
+}
+
+impl JsonRead {
+    pub fn to_http(&self) -> Result<http::Request<Bytes>, ApiError> {
+        let request = http::Request::get(uri(&self.target, &self.query)).header(ACCEPT, json::MEDIA_TYPE);
+        request.body(Bytes::new()).map_err(ApiError::bad_request)
+    }
 }
 
 fn accept(target: &Target, action: &Action) -> String {

@@ -24,7 +24,7 @@ use tokio::time::{sleep, timeout};
 use self::connection::Connection;
 use self::decode::Expected;
 pub use self::encode::request as to_http;
-use crate::{Client, Discovery, Transport};
+use crate::{Client, Discovery, JsonRead, Transport};
 
 /// A little over the server's own limit, so that its answer is heard. It does not limit how long a watch lasts.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
@@ -54,6 +54,10 @@ impl Transport for Https {
             let is_created = response.status() == StatusCode::CREATED;
             expected.reply(&read(response).await?, is_created)
         })
+    }
+
+    fn read_json(&self, wanted: JsonRead) -> BoxFuture<'_, Result<serde_json::Value, ApiError>> {
+        in_time(async move { Ok(json::parse(&read(self.send(wanted.to_http()?).await?).await?)?) })
     }
 
     fn discover(&self) -> BoxFuture<'_, Result<Discovery, ApiError>> {
