@@ -9,11 +9,13 @@ use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
+use crate::idle::Impatient;
+
 const SPDY: &str = "SPDY/3.1";
 const WEBSOCKET: &str = "websocket";
 const SPDY_PROTOCOL: HeaderName = HeaderName::from_static("x-stream-protocol-version");
 
-pub type Socket = TokioIo<Upgraded>;
+pub type Socket = Impatient<TokioIo<Upgraded>>;
 
 /// The protocols that an endpoint speaks on each transport. An empty name stands for a client that names none.
 pub struct Offer<P: 'static> {
@@ -69,7 +71,7 @@ impl<P> Agreement<P> {
         let upgrade = self.upgrade;
         tokio::spawn(async move {
             match upgrade.await {
-                Ok(socket) => session(TokioIo::new(socket)).await,
+                Ok(socket) => session(Impatient::new(TokioIo::new(socket))).await,
                 Err(error) => tracing::debug!(%error, "a connection was not upgraded"),
             }
         });

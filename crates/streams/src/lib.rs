@@ -7,6 +7,8 @@ mod channel;
 mod command;
 mod forward;
 mod handshake;
+pub mod proxying;
+mod idle;
 mod spdy;
 mod websocket;
 

@@ -49,6 +49,7 @@ scenarios![
     documents,
     eviction,
     identity,
+    ingress_secrets,
     lists,
     nodes,
     patches,

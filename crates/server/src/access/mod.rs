@@ -7,9 +7,10 @@ mod attributes;
 mod chain;
 mod decision;
 pub mod defaults;
-mod derived;
+pub mod derived;
 pub mod expression;
 pub mod files;
+mod ingress_secrets;
 pub mod memo;
 pub mod node;
 mod rbac;
@@ -23,6 +24,7 @@ use coracle_api::{
         NonResourceRule, ResourceRule, SubjectAccessReviewSpec, SubjectAccessReviewStatus, SubjectRulesReviewStatus,
     },
     core::Pod,
+    networking::Ingress,
     rbac::PolicyRule,
 };
 
@@ -34,6 +36,7 @@ use self::{
     chain::Authorizer,
     derived::Derived,
     files::{AccessFiles, FileError},
+    ingress_secrets::IngressSecrets,
     node::Placements,
     rbac::{Holdings, Rbac},
 };
@@ -56,12 +59,14 @@ pub struct Access {
     chain: Vec<Authorizer>,
     rbac: Rbac,
     placements: Derived<Placements>,
+    ingress_secrets: Derived<IngressSecrets>,
 }
 
 impl Access {
     pub fn new(Policy { authenticator, chain }: Policy, catalog: &Catalog) -> Self {
         let placements = Derived::new(catalog.of(Pod::RESOURCE).collection.clone());
-        Self { authenticator, chain, rbac: Rbac::new(catalog), placements }
+        let ingress_secrets = Derived::new(catalog.of(Ingress::RESOURCE).collection.clone());
+        Self { authenticator, chain, rbac: Rbac::new(catalog), placements, ingress_secrets }
     }
 
     /// The rules that RBAC gives a user in a namespace. The other authorizers cannot list theirs.
@@ -96,6 +101,9 @@ impl Pipeline {
         }
         for authorizer in &self.access.chain {
             let decision = match authorizer {
+                Authorizer::Node if ingress_secrets::allow(&self.access.ingress_secrets, user, wanted) => {
+                    Decision::allow("an Ingress names this Secret")
+                }
                 Authorizer::Node => node::decide(&self.catalog, &self.access.placements, user, wanted),
                 Authorizer::Rbac => self.access.rbac.decide(user, wanted),
                 Authorizer::Webhook(webhook) => Box::pin(webhook.decide(user, wanted)).await,

@@ -4,19 +4,15 @@ use std::{convert::Infallible, future::pending};
 
 use bytes::Bytes;
 use coracle_api::ApiError;
+use coracle_streams::proxying::{drop_hop_by_hop, listed, splice};
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header, request::Parts};
+use http::{HeaderName, HeaderValue, Request, StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::{
     body::{Body as _, Frame, Incoming},
     upgrade::OnUpgrade,
 };
-use hyper_util::rt::TokioIo;
-use tokio::{
-    io::{self, AsyncRead, AsyncWrite, AsyncWriteExt},
-    sync::mpsc,
-    task::JoinSet,
-};
+use tokio::sync::mpsc;
 
 use super::{
     accept::header_text,
@@ -25,9 +21,6 @@ use super::{
 };
 use crate::relay::{self, AnyError, Body};
 
-/// These concern one connection and not the request.
-const HOP_BY_HOP: [&str; 7] =
-    ["connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"];
 /// How a browser shows a token when it opens a WebSocket.
 const BEARER_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
@@ -80,20 +73,6 @@ fn stays_here(name: &HeaderName) -> bool {
         || ["impersonate-", "x-remote-"].iter().any(|prefix| name.as_str().starts_with(prefix))
 }
 
-fn listed(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    headers
-        .get_all(name)
-        .into_iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|list| list.split(','))
-        .map(str::trim)
-}
-
-fn drop_hop_by_hop(headers: &mut HeaderMap) {
-    let named = Vec::from_iter(listed(headers, header::CONNECTION).map(str::to_owned));
-    named.iter().map(String::as_str).chain(HOP_BY_HOP).for_each(|name| _ = headers.remove(name));
-}
-
 /// Runs `send` with a body that follows the client's, piece by piece, until the other server answers.
 pub async fn with_body<F: Future>(from: &mut Incoming, send: impl FnOnce(Body) -> F) -> F::Output {
     if from.is_end_stream() {
@@ -130,23 +109,6 @@ pub fn back(original: &Parts, mut answer: http::Response<Incoming>) -> Response 
     }
     *answer.version_mut() = original.version;
     answer.map(BodyExt::boxed_unsync)
-}
-
-/// Each direction has a task of its own, or a client that floods its input would starve its output.
-async fn splice(client: OnUpgrade, server: OnUpgrade) -> Result<(), AnyError> {
-    let (from_client, to_client) = io::split(TokioIo::new(client.await?));
-    let (from_server, to_server) = io::split(TokioIo::new(server.await?));
-    let mut directions = JoinSet::new();
-    directions.spawn(pour(from_client, to_server));
-    directions.spawn(pour(from_server, to_client));
-    directions.join_all().await;
-    Ok(())
-}
-
-/// However the source ends, the other side is told, and then ends the opposite direction itself.
-async fn pour(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
-    _ = io::copy(&mut from, &mut to).await;
-    _ = to.shutdown().await;
 }
 
 #[cfg(test)]
