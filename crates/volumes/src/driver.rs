@@ -109,6 +109,9 @@ impl Stats {
 pub enum DriverError {
     #[error("{0}")]
     Failed(String),
+    /// The call was cut off, and the driver may still be at work.
+    #[error("{0}")]
+    Unfinished(String),
     /// The volume can grow only while no pod uses it.
     #[error("{0}")]
     InUse(String),

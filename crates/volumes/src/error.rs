@@ -20,9 +20,11 @@ pub enum Error {
     MissingKey { kind: &'static str, name: String, key: String },
     #[error("{0}")]
     BadField(String),
+    #[error("{0}")]
+    Persistent(String),
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Adds to a system error what was being done, and to which file.
 pub(crate) trait Doing<T> {

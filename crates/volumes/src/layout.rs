@@ -9,27 +9,37 @@
 //! Every pod has a projected volume, and each mount on the host slows the start of every container, so those volumes
 //! share one tmpfs. Containers get them read-only, so none can fill it.
 
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs::{self, DirBuilder, Permissions};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use coracle_api::Quantity;
 use coracle_api::core::{EmptyDirVolumeSource, Volume};
+use parking_lot::Mutex;
 use rustix::io::Errno;
-use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind_recursive, mount_change, unmount,
+};
 
 use crate::beneath::{self, Leaf};
 use crate::error::{Doing, Error, Result};
+use crate::mounting::{self, is_mount_point};
 use crate::remove::remove_tree;
 use crate::writer::{self, Files};
-use crate::{Projection, host_path};
+use crate::{Mounted, Projection, host_path, is_persistent};
 
 const OWN_FILES: &str = "coracle";
+/// Marks a root that is mounted on itself only so that it can be shared.
+const BOUND: &str = ".bound-by-coracle";
 const EMPTY_DIRS: &str = "volumes/kubernetes.io~empty-dir";
 
 /// The volumes of all pods of a node.
 #[derive(Clone, Debug)]
 pub struct Volumes {
+    root: PathBuf,
     pods: PathBuf,
     projected: PathBuf,
 }
@@ -37,19 +47,39 @@ pub struct Volumes {
 impl Volumes {
     /// Touches nothing.
     pub fn at(root: &Path) -> Self {
-        Self { pods: root.join("pods"), projected: root.join("projected") }
+        Self { root: root.into(), pods: root.join("pods"), projected: root.join("projected") }
     }
 
     /// Mounts the tmpfs for projected volumes, unless an earlier run has.
     pub fn mount(&self) -> Result<()> {
         make_private_folders(&self.projected)?;
+        if !is_mount_point(&self.projected) {
+            self.share_root()?;
+        }
         mount_tmpfs(&self.projected, "mode=0700")
+    }
+
+    /// CSI drivers mount from within containers, which reaches the host only below a shared mount. Under systemd every
+    /// mount is one.
+    fn share_root(&self) -> Result<()> {
+        let root = &self.root;
+        if mounting::is_shared(root).doing("inspect", root)? {
+            return Ok(());
+        }
+        if !is_mount_point(root) {
+            fs::write(root.join(BOUND), "").doing("write in", root)?;
+            mount_bind_recursive(root, root).doing("mount", root)?;
+        }
+        mount_change(root, MountPropagationFlags::SHARED | MountPropagationFlags::REC).doing("share", root)
     }
 
     /// Removes the volumes of every pod, and the tmpfs.
     pub fn remove_all(&self) -> Result<()> {
         self.pod_uids().iter().try_for_each(|uid| self.of(uid)?.remove())?;
         unmount_if_mounted(&self.projected)?;
+        if fs::remove_file(self.root.join(BOUND)).is_ok() && is_mount_point(&self.root) {
+            unmount(&self.root, UnmountFlags::DETACH).doing("unmount", &self.root)?;
+        }
         remove_tree(&self.projected)
     }
 
@@ -61,7 +91,8 @@ impl Volumes {
     }
 
     pub fn of(&self, pod_uid: &str) -> Result<PodVolumes> {
-        Ok(PodVolumes { folder: child(&self.pods, pod_uid)?, projected: child(&self.projected, pod_uid)? })
+        let (folder, projected) = (child(&self.pods, pod_uid)?, child(&self.projected, pod_uid)?);
+        Ok(PodVolumes { folder, projected, persistent: Arc::default() })
     }
 }
 
@@ -70,6 +101,7 @@ impl Volumes {
 pub struct PodVolumes {
     folder: PathBuf,
     projected: PathBuf,
+    persistent: Arc<Mutex<BTreeMap<String, Mounted>>>,
 }
 
 impl PodVolumes {
@@ -78,8 +110,19 @@ impl PodVolumes {
         match &volume.volume_source.host_path {
             Some(host) => Ok(PathBuf::from(&host.path)),
             None if Projection::of(volume).is_some() => child(&self.projected, &volume.name),
+            None if is_persistent(volume) => (self.mounted(volume).map(|mounted| mounted.path))
+                .ok_or_else(|| Error::Persistent(format!("volume {:?} is not mounted yet", volume.name))),
             None => child(&self.folder.join(EMPTY_DIRS), &volume.name),
         }
+    }
+
+    /// Notes where the manager has put a persistent volume.
+    pub fn adopt(&self, volume: &Volume, mounted: Mounted) {
+        self.persistent.lock().insert(volume.name.clone(), mounted);
+    }
+
+    pub fn mounted(&self, volume: &Volume) -> Option<Mounted> {
+        self.persistent.lock().get(&volume.name).cloned()
     }
 
     /// Makes an `emptyDir`, or checks a `hostPath`. One in memory holds at most `memory_bytes`.
@@ -95,8 +138,15 @@ impl PodVolumes {
         self.claim()?;
         make_private_folders(&self.folder.join(EMPTY_DIRS))?;
         writer::make_folder(path, 0o777, group)?;
-        if spec.medium != "Memory" || is_mount_point(path) {
+        if spec.medium.is_empty() || is_mount_point(path) {
             return Ok(());
+        }
+        if spec.medium != "Memory" {
+            let size = spec.medium.strip_prefix("HugePages-").and_then(|size| size.parse::<Quantity>().ok());
+            let size = size.ok_or_else(|| Error::BadField(format!("unknown storage medium {:?}", spec.medium)))?;
+            let options = [format!("nosuid,nodev,pagesize={}", size.value())];
+            mounting::mount(Path::new("nodev"), path, "hugetlbfs", &options).doing("mount huge pages at", path)?;
+            return writer::share_folder(path, 0o777, group);
         }
         let limit = spec.size_limit.map(|limit| limit.value()).filter(|bytes| *bytes > 0);
         mount_tmpfs(path, &format!("size={}", limit.map_or(memory, |limit| limit.min(memory))))?;
@@ -156,7 +206,7 @@ impl PodVolumes {
     }
 
     /// Comes before anything else is made for the pod, so that clean-up after a crash finds it.
-    fn claim(&self) -> Result<()> {
+    pub(crate) fn claim(&self) -> Result<()> {
         make_private_folders(&self.folder.join(OWN_FILES))
     }
 }
@@ -168,14 +218,8 @@ fn child(folder: &Path, name: &str) -> Result<PathBuf> {
     Ok(folder.join(name))
 }
 
-fn make_private_folders(path: &Path) -> Result<()> {
+pub(crate) fn make_private_folders(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o750).create(path).doing("create", path)
-}
-
-/// Knows only mounts of another file system, as a tmpfs is.
-fn is_mount_point(path: &Path) -> bool {
-    let device = |path: &Path| fs::symlink_metadata(path).map(|found| found.dev()).ok();
-    device(path).is_some_and(|own| Some(own) != device(&path.join("..")))
 }
 
 fn mount_tmpfs(path: &Path, options: &str) -> Result<()> {
@@ -194,11 +238,13 @@ fn unmount_if_mounted(path: &Path) -> Result<()> {
     if !is_mount_point(path) {
         return Ok(());
     }
-    unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW).doing("unmount", path)
+    mounting::detach(path).doing("unmount", path)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::MetadataExt;
+
     use coracle_api::json;
     use coracle_testkit::isolated;
 
@@ -253,6 +299,18 @@ mod tests {
 
             assert!(matches!(pod.remove(), Err(Error::StillMounted { .. })));
             assert!(precious.join("data").exists());
+        });
+    }
+
+    #[test]
+    fn the_root_is_shared_while_the_node_is_up_on_a_host_whose_mounts_are_private() {
+        isolated(|machine| {
+            mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).unwrap();
+            let root = machine.scratch().join("kubelet");
+            Volumes::at(&root).mount().unwrap();
+            assert!(mounting::is_shared(&root).unwrap());
+            Volumes::at(&root).remove_all().unwrap();
+            assert!(!is_mount_point(&root) && fs::read_dir(&root).unwrap().count() == 0);
         });
     }
 
