@@ -1,15 +1,13 @@
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData};
 
 use crate::{AlternativeNames, Error, Identity, SigningRequest, Terms, Usage, issuing};
 
-/// How long before its issue a certificate is valid, for peers whose clocks are behind.
-const BACKDATING_SECONDS: i64 = 3600;
-const LIFETIME_SECONDS: i64 = 365 * 24 * 3600;
+pub(crate) const LIFETIME_SECONDS: i64 = 365 * 24 * 3600;
 
 /// A certificate and its private key, both in PEM form.
 #[derive(Clone, PartialEq, Eq)]
@@ -18,9 +16,37 @@ pub struct Credential {
     pub key_pem: String,
 }
 
+impl Credential {
+    /// How long it is, by the clock, until half of the life that an [`Authority`] gives a certificate has passed.
+    pub fn until_renewal(&self) -> Duration {
+        let due = crate::expiry(self.certificate_pem.as_bytes()).unwrap_or(0) - LIFETIME_SECONDS / 2;
+        Duration::from_secs((due - unix_time()).try_into().unwrap_or(0))
+    }
+}
+
 impl fmt::Debug for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Credential").field("certificate_pem", &self.certificate_pem).finish_non_exhaustive()
+    }
+}
+
+/// Whom a certificate is for.
+pub(crate) struct Subject {
+    name: Vec<u8>,
+    other_names: AlternativeNames,
+    purpose: Usage,
+}
+
+impl Subject {
+    pub fn server(common_name: &str, hosts: &[&str], addresses: &[IpAddr]) -> Self {
+        let hosts = hosts.iter().map(|&name| name.into()).collect();
+        let other_names = AlternativeNames { hosts, addresses: addresses.into(), ..AlternativeNames::default() };
+        Self { name: issuing::subject(common_name, &[]), other_names, purpose: Usage::ServerAuth }
+    }
+
+    pub fn client(identity: &Identity) -> Self {
+        let name = issuing::subject(&identity.user, &identity.groups);
+        Self { name, other_names: AlternativeNames::default(), purpose: Usage::ClientAuth }
     }
 }
 
@@ -71,13 +97,11 @@ impl Authority {
 
     /// Issues a certificate for a server that is reached by these DNS names and addresses.
     pub fn issue_server(&self, common_name: &str, names: &[&str], addresses: &[IpAddr]) -> Result<Credential, Error> {
-        let hosts = names.iter().map(|&name| name.into()).collect();
-        let names = AlternativeNames { hosts, addresses: addresses.into(), ..AlternativeNames::default() };
-        self.issue(issuing::subject(common_name, &[]), names, Usage::ServerAuth)
+        self.issue(&Subject::server(common_name, names, addresses), unix_time())
     }
 
     pub fn issue_client(&self, identity: &Identity) -> Result<Credential, Error> {
-        self.issue(issuing::subject(&identity.user, &identity.groups), AlternativeNames::default(), Usage::ClientAuth)
+        self.issue(&Subject::client(identity), unix_time())
     }
 
     /// Issues a certificate, in PEM form, with the request's subject, alternative names and key.
@@ -85,9 +109,10 @@ impl Authority {
         issuing::issue(&self.issuer, request, terms)
     }
 
-    fn issue(&self, subject: Vec<u8>, names: AlternativeNames, purpose: Usage) -> Result<Credential, Error> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
-        let validity = now - BACKDATING_SECONDS..=now + LIFETIME_SECONDS;
+    pub(crate) fn issue(&self, subject: &Subject, now: i64) -> Result<Credential, Error> {
+        // It is valid from 1970, so that a clock which is behind, here or at a peer, locks nobody out.
+        let validity = 0..=now + LIFETIME_SECONDS;
+        let (subject, names, purpose) = (subject.name.clone(), subject.other_names.clone(), subject.purpose);
         let key = generate_key()?;
         let request =
             SigningRequest { subject, names, public_key: key.subject_public_key_info(), ..Default::default() };
@@ -95,6 +120,10 @@ impl Authority {
             self.sign(&request, &Terms { usages: vec![Usage::DigitalSignature, purpose], validity })?;
         Ok(Credential { certificate_pem, key_pem: key.serialize_pem() })
     }
+}
+
+pub(crate) fn unix_time() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed()
 }
 
 pub(crate) fn generate_key() -> Result<KeyPair, Error> {

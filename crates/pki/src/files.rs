@@ -7,18 +7,18 @@ use std::path::Path;
 
 use crate::Error;
 
-pub(crate) fn read(path: &Path) -> Result<String, Error> {
+pub fn read(path: &Path) -> Result<String, Error> {
     fs::read_to_string(path).map_err(|cause| Error::Read { path: path.into(), cause })
 }
 
-pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>, Error> {
+pub fn read_if_present(path: &Path) -> Result<Option<String>, Error> {
     match read(path) {
         Err(Error::Read { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
 }
 
-pub(crate) fn create_folder(path: &Path) -> Result<(), Error> {
+pub fn create_folder(path: &Path) -> Result<(), Error> {
     if path.is_dir() {
         return Ok(());
     }
@@ -26,7 +26,7 @@ pub(crate) fn create_folder(path: &Path) -> Result<(), Error> {
     created.and_then(|()| sync_parent(path)).map_err(|cause| Error::Write { path: path.into(), cause })
 }
 
-pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
+pub fn write(path: &Path, text: &str) -> Result<(), Error> {
     // Its name is fixed, so that a draft which a crash left behind, with the keys in it, goes at the next write.
     let draft = path.with_added_extension("new");
     let replace = || {
@@ -40,10 +40,11 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
     replace().map_err(|cause| Error::Write { path: path.into(), cause })
 }
 
-pub(crate) fn parent(path: &Path) -> &Path {
+pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn sync_parent(path: &Path) -> io::Result<()> {
+/// Makes the creation or renaming of `path` durable.
+pub fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(parent(path))?.sync_all()
 }

@@ -72,8 +72,7 @@ mod tests {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
-
-    const FILES: [&str; 5] = ["ca.crt", "ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key"];
+    use crate::key_files::NAMES as FILES;
 
     #[test]
     fn keys_are_made_once_and_kept_private() {

@@ -38,7 +38,7 @@ impl Kubeconfig {
     /// Replaces the file atomically with one of mode 0600 that holds everything inline.
     pub fn write(&self, path: &Path) -> Result<(), Error> {
         const NAME: &str = "coracle";
-        let cluster = json!({"server": self.server, "certificate-authority-data": BASE64.encode(&self.authority_pem)});
+        let cluster = cluster(&self.server, &self.authority_pem);
         let mut user = json!({});
         if let Some(credential) = &self.credential {
             user["client-certificate-data"] = BASE64.encode(&credential.certificate_pem).into();
@@ -59,9 +59,21 @@ impl Kubeconfig {
             "contexts": [{"name": NAME, "context": context}],
             "current-context": NAME,
         });
-        let yaml =
-            serde_saphyr::to_string_with_options(&file, serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX });
-        files::write(path, &yaml.expect("a tree of strings can be written as YAML"))
+        files::write(path, &yaml(&file))
+    }
+
+    /// The text of a kubeconfig that names a cluster and no user, as `cluster-info` holds it.
+    pub fn public(server: &str, authority_pem: &str) -> String {
+        let clusters = json!([{"name": "", "cluster": cluster(server, authority_pem)}]);
+        yaml(&json!({"apiVersion": "v1", "kind": "Config", "clusters": clusters}))
+    }
+
+    /// Reads such a text. It comes from the network, so no file that it names is opened.
+    pub fn parse_public(text: &str) -> Option<Self> {
+        let Named { settings, .. } = serde_saphyr::from_str::<File>(text).ok()?.clusters?.into_iter().next()?;
+        let authority = BASE64.decode(settings.get("certificate-authority-data")?.as_str()?).ok()?;
+        let server = settings.get("server")?.as_str()?.into();
+        Some(Self { server, authority_pem: String::from_utf8(authority).ok()?, ..Self::default() })
     }
 
     /// Settings for connecting to the server. The caller adds the ALPN protocols that it speaks.
@@ -88,6 +100,15 @@ impl Kubeconfig {
         let authority_pem = authority_pem.ok_or("its cluster has no certificate-authority")?;
         Ok(Self { server, authority_pem, credential, token, namespace: context.text("namespace") })
     }
+}
+
+fn cluster(server: &str, authority_pem: &str) -> Value {
+    json!({"server": server, "certificate-authority-data": BASE64.encode(authority_pem)})
+}
+
+fn yaml(file: &Value) -> String {
+    let text = serde_saphyr::to_string_with_options(file, serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX });
+    text.expect("a tree of strings can be written as YAML")
 }
 
 impl fmt::Debug for Kubeconfig {

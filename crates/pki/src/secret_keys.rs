@@ -50,6 +50,11 @@ impl SecretKeys {
         let Some(text) = files::read_if_present(path)? else {
             return Ok(Self { path: path.into(), keys: vec![Key::new(random()?)], is_saved: false });
         };
+        Self::parse(path, &text)
+    }
+
+    /// The keys in `text`, which is or was the contents of `path`.
+    pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {
         let parse = |line| Some(Key::new(BASE64_STANDARD.decode(line).ok()?.try_into().ok()?));
         let keys = text.split_whitespace().map(parse).collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty());
         let keys = keys.ok_or_else(|| Error::damaged(path, "each line must be a key of 32 bytes in Base64"))?;

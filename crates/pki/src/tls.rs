@@ -6,15 +6,18 @@ use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier};
 
-use crate::{Credential, Error, trust::Trust};
+use crate::{Credential, Error, lapsed::AdmitLapsed, trust::Trust};
 
-/// Whether a server talks to clients that show no certificate. One that is shown must always be valid.
+/// Whether a server talks to clients that show no certificate. One that is shown must be the authority's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClientCertificate {
     Optional,
+    /// One that has expired is let in too, so the server must check that for each request.
+    OptionalAndMaybeExpired,
     Required,
 }
 
@@ -24,19 +27,28 @@ pub fn server_config(
     authority_pem: &str,
     clients: ClientCertificate,
 ) -> Result<ServerConfig, Error> {
+    resolving_server_config(Arc::new(SingleCertAndKey::from(certified_key(credential)?)), authority_pem, clients)
+}
+
+pub(crate) fn resolving_server_config(
+    certificate: Arc<dyn ResolvesServerCert>,
+    authority_pem: &str,
+    clients: ClientCertificate,
+) -> Result<ServerConfig, Error> {
     let verifier = WebPkiClientVerifier::builder_with_provider(roots(authority_pem)?, provider());
     let verifier = match clients {
-        ClientCertificate::Optional => verifier.allow_unauthenticated(),
+        ClientCertificate::Optional | ClientCertificate::OptionalAndMaybeExpired => verifier.allow_unauthenticated(),
         ClientCertificate::Required => verifier,
     };
-    let verifier = verifier.build().map_err(|cause| Error::unusable(AUTHORITY, cause))?;
-    let (chain, key) = parse_credential(credential)?;
+    let mut verifier = verifier.build().map_err(|cause| Error::unusable(AUTHORITY, cause))?;
+    if clients == ClientCertificate::OptionalAndMaybeExpired {
+        verifier = Arc::new(AdmitLapsed(verifier));
+    }
     let mut config = ServerConfig::builder_with_provider(server_provider())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default TLS versions")
         .with_client_cert_verifier(verifier)
-        .with_single_cert(chain, key)
-        .map_err(|cause| Error::unusable(KEY, cause))?;
+        .with_cert_resolver(certificate);
     // Kubernetes' clients keep their connections and do not resume sessions.
     config.send_tls13_tickets = 0;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
@@ -90,12 +102,18 @@ fn server_provider() -> Arc<CryptoProvider> {
     Arc::new(provider)
 }
 
-fn roots(pem: &str) -> Result<Arc<RootCertStore>, Error> {
+pub(crate) fn roots(pem: &str) -> Result<Arc<RootCertStore>, Error> {
     let mut roots = RootCertStore::empty();
     for certificate in parse_certificates(AUTHORITY, pem)? {
         roots.add(certificate).map_err(|cause| Error::unusable(AUTHORITY, cause))?;
     }
     Ok(Arc::new(roots))
+}
+
+/// Fails unless the key is the certificate's.
+pub fn certified_key(credential: &Credential) -> Result<CertifiedKey, Error> {
+    let (chain, key) = parse_credential(credential)?;
+    CertifiedKey::from_der(chain, key, &provider()).map_err(|cause| Error::unusable(KEY, cause))
 }
 
 fn parse_credential(credential: &Credential) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Error> {

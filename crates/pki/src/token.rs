@@ -104,6 +104,14 @@ impl fmt::Debug for TokenKey {
     }
 }
 
+/// A JSON web signature of `text` by a bootstrap token, with the payload left out.
+pub fn detached_signature(token_id: &str, token_secret: &str, text: &str) -> String {
+    let header = BASE64.encode(serde_json::json!({"alg": "HS256", "kid": token_id}).to_string());
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, token_secret.as_bytes());
+    let tag = ring::hmac::sign(&key, format!("{header}.{}", BASE64.encode(text)).as_bytes());
+    format!("{header}..{}", BASE64.encode(tag))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::Value;
