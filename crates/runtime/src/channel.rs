@@ -65,9 +65,15 @@ impl<Socket: AsFd> Channel<Socket> {
             return Ok(None);
         }
         let mut bytes = vec![0; length];
+        let descriptors = self.receive_into(&mut bytes)?;
+        Ok(Some((serde_json::from_slice(&bytes)?, descriptors)))
+    }
+
+    /// Reads a message of any form, and gives its descriptors.
+    pub fn receive_into(&self, bytes: &mut [u8]) -> io::Result<Vec<OwnedFd>> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        let outcome = net::recvmsg(self, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+        let outcome = net::recvmsg(self, &mut [IoSliceMut::new(bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
         if outcome.flags.contains(ReturnFlags::CTRUNC) {
             return Err(rustix::io::Errno::MFILE.into());
         }
@@ -77,7 +83,7 @@ impl<Socket: AsFd> Channel<Socket> {
                 descriptors.extend(received);
             }
         }
-        Ok(Some((serde_json::from_slice(&bytes)?, descriptors)))
+        Ok(descriptors)
     }
 
     pub fn receive_blocking<T: DeserializeOwned>(&self) -> io::Result<Received<T>> {

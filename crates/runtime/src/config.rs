@@ -5,8 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{ContainerId, Device, Hook};
+
 /// The namespaces and the cgroup that a pod's containers share.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct SandboxConfig {
     pub namespace: String,
     pub name: String,
@@ -25,6 +28,29 @@ pub struct SandboxConfig {
     /// The pod's cgroup below the root of the hierarchy, such as `kubepods/burstable/pod<uid>`.
     pub cgroup: PathBuf,
     pub resources: Resources,
+    pub huge_pages: HugePages,
+    /// Maps the pod's users and groups 0 to 65535 to ids that nothing else on the host has.
+    pub user_namespace: bool,
+    /// The OCI runtime that makes the containers, such as `runc`, and its global flags. Empty means none.
+    pub oci_runtime: Vec<String>,
+}
+
+/// The most bytes for each size of page, in bytes. Other sizes cannot be used at all.
+pub type HugePages = BTreeMap<u64, u64>;
+
+/// New CPU and memory for a pod and some of its running containers. A limit can be set or changed, but not lifted.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Resize {
+    pub pod: Resources,
+    pub containers: Vec<ContainerResize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ContainerResize {
+    pub id: ContainerId,
+    pub resources: Resources,
+    /// Set on the container once its new limits are in force.
+    pub labels: BTreeMap<String, String>,
 }
 
 /// Which processes a container sees.
@@ -68,9 +94,16 @@ pub struct ContainerConfig {
     pub working_dir: PathBuf,
     /// In any order. `/etc/hosts`, `/etc/hostname` and `/etc/resolv.conf` are the caller's to mount.
     pub mounts: Vec<Mount>,
+    /// Beyond the standard ones. The last one at a path wins.
+    pub devices: Vec<Device>,
+    /// Those of one stage run in this order. If one fails before the program runs, so does the start.
+    pub hooks: Vec<Hook>,
+    /// A running container of the same sandbox, whose PID namespace this one joins.
+    pub beside: Option<ContainerId>,
     pub user: User,
     pub security: Security,
     pub resources: Resources,
+    pub huge_pages: HugePages,
     /// Raised to the lowest value that the host allows, if need be.
     pub oom_score_adj: i32,
     /// A name such as `SIGQUIT`, or a number. Empty means `SIGTERM`.
@@ -94,6 +127,11 @@ pub struct Mount {
     /// Extends `read_only` to the mounts below `source`.
     pub recursive_read_only: bool,
     pub propagation: Propagation,
+    pub no_devices: bool,
+    pub no_programs: bool,
+    pub no_set_id: bool,
+    /// Gives its files the SELinux label of the container, if that has one. Never for the host's own files.
+    pub relabel: bool,
 }
 
 /// Which way later mounts below a [`Mount`] travel.
@@ -129,6 +167,29 @@ pub struct Security {
     /// Leaves `/proc` and `/sys` without masked and read-only paths.
     pub unmasked_proc: bool,
     pub seccomp: Seccomp,
+    pub app_armor: AppArmor,
+    pub se_linux: Option<SeLinux>,
+}
+
+/// Which AppArmor profile confines a container.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AppArmor {
+    #[default]
+    Unconfined,
+    /// The runtime's own profile if the host can load it, and otherwise none.
+    WhereAvailable,
+    RuntimeDefault,
+    /// One that the host has loaded.
+    Localhost(String),
+}
+
+/// The parts of a container's SELinux label. An empty one is taken from the host's policy.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SeLinux {
+    pub user: String,
+    pub role: String,
+    pub kind: String,
+    pub level: String,
 }
 
 /// Which system calls a container may make.
@@ -151,7 +212,7 @@ pub struct Capabilities {
 
 /// Where a container's output goes, in the CRI format.
 ///
-/// A full file is renamed to `PATH.1`, an older one to `PATH.2` and so on, and a new file is made at `PATH`.
+/// A full file is renamed to `PATH.YYYYMMDD-hhmmss`, as the kubelet does, and a new file is made at `PATH`.
 /// The runtime makes the folder; the caller removes the files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogConfig {

@@ -2,11 +2,13 @@
 //!
 //! ```text
 //! <sandbox>/sandbox.json
+//! <sandbox>/users.json                    the host's ids for a user namespace
 //! <sandbox>/socket                        there for as long as the sandbox holds cgroups or mounts
 //! <sandbox>/shm/
 //! <sandbox>/containers/<id>/planned.json  renamed to started.json by the supervisor
 //! <sandbox>/containers/<id>/exit.json
 //! <sandbox>/containers/<id>/upper/, work/
+//! <sandbox>/containers/<id>/hooks.json, config.json, rootfs/   only with hooks
 //! ```
 //!
 //! Nothing is synced: what a power cut tears describes processes that it ended too.
@@ -26,6 +28,10 @@ pub struct SandboxFolder(pub PathBuf);
 impl SandboxFolder {
     pub fn record(&self) -> PathBuf {
         self.0.join("sandbox.json")
+    }
+
+    pub fn users(&self) -> PathBuf {
+        self.0.join("users.json")
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -64,6 +70,14 @@ impl ContainerFolder {
         self.0.join("exit.json")
     }
 
+    pub fn hooks(&self) -> PathBuf {
+        self.0.join("hooks.json")
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.0.join("rootfs")
+    }
+
     pub fn upper(&self) -> PathBuf {
         self.0.join("upper")
     }
@@ -75,6 +89,15 @@ impl ContainerFolder {
 
 pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, serde_json::to_vec(value)?)
+}
+
+/// Changes a record, which a crash leaves either old or new.
+pub fn update<T: Serialize + DeserializeOwned>(path: &Path, change: impl FnOnce(&mut T)) -> Result<()> {
+    let mut record = load(path)?.with_context(|| format!("{} is missing or damaged", path.display()))?;
+    change(&mut record);
+    let draft = path.with_extension("new");
+    save(&draft, &record)?;
+    fs::rename(draft, path).with_context(|| format!("cannot replace {}", path.display()))
 }
 
 /// Gives `None` for a file that is missing or torn.

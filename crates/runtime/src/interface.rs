@@ -8,7 +8,10 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
-use crate::{ContainerConfig, ContainerId, ExecConfig, Result, SandboxConfig, SandboxId, SandboxStatus, Streams};
+use crate::{
+    ContainerConfig, ContainerId, Detail, ExecConfig, Resize, Result, SandboxConfig, SandboxId, SandboxStatus,
+    SandboxUsage, Streams,
+};
 
 /// Runs pods. When a call returns, the status already shows what it did.
 ///
@@ -43,12 +46,18 @@ pub trait Runtime: Send + Sync {
     /// Other errors leave nothing behind.
     async fn run_container(&self, sandbox: &SandboxId, config: ContainerConfig) -> Result<ContainerId>;
 
+    /// Changes limits in place. It refuses a memory limit below what is in use, and may be repeated after a failure.
+    async fn resize(&self, sandbox: &SandboxId, resize: Resize) -> Result<()>;
+
     /// Sends the stop signal, kills the container after `grace`, and returns once it has ended.
     /// A second call with a shorter grace may overtake the first.
     async fn stop_container(&self, container: &ContainerId, grace: Duration) -> Result<()>;
 
     /// Kills the container if it runs, and removes its writable layer and its status.
     async fn remove_container(&self, container: &ContainerId) -> Result<()>;
+
+    /// What the sandbox and its containers use at this moment. Nothing is measured between calls.
+    async fn usage(&self, sandbox: &SandboxId, detail: Detail) -> Result<SandboxUsage>;
 
     /// Starts a process in a running container.
     async fn exec(&self, container: &ContainerId, config: ExecConfig) -> Result<Session>;

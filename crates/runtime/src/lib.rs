@@ -8,7 +8,7 @@
 //! | The main process | `embedded` | Makes and removes folders and cgroups, and keeps the status |
 //! | The zygote | `supervisor::zygote` | This program run again, with one thread; forks supervisors |
 //! | A supervisor for each pod | `supervisor` | Holds the namespaces, writes logs and records exits |
-//! | A child of a supervisor | `container` | Confines itself and becomes the container's program |
+//! | A child of a supervisor | `container` | Confines itself and becomes the container's program, or has an OCI runtime start it |
 //!
 //! The last two outlive the others, and a new main process finds them through their folders.
 
@@ -16,24 +16,36 @@ mod cgroup;
 mod channel;
 mod config;
 mod container;
+mod device;
 mod embedded;
 mod error;
+mod features;
 mod folder;
+mod hooks;
 mod interface;
+mod labels;
+mod oci_runtime;
 mod preflight;
+mod program;
 mod protocol;
 mod signal;
 mod status;
 mod supervisor;
 mod sys;
+mod usage;
+mod users;
 
+pub use cgroup::{Branch, MemoryAlarm};
 pub use config::{
-    Capabilities, ContainerConfig, ExecConfig, LogConfig, Mount, PidNamespace, Propagation, Resources, SandboxConfig,
-    Seccomp, Security, Streams, User,
+    AppArmor, Capabilities, ContainerConfig, ContainerResize, ExecConfig, HugePages, LogConfig, Mount, PidNamespace,
+    Propagation, Resize, Resources, SandboxConfig, SeLinux, Seccomp, Security, Streams, User,
 };
+pub use device::{Device, DeviceKind, Hook, HookStage};
 pub use embedded::{Embedded, remove_all};
 pub use error::{Error, Result};
+pub use features::{Features, huge_page_pools};
 pub use interface::{Connection, Input, Output, Runtime, Session, Terminal, TerminalSize};
 pub use preflight::preflight;
-pub use status::{ContainerId, ContainerStatus, Exit, ExitReason, SandboxId, SandboxState, SandboxStatus};
+pub use status::{ContainerId, ContainerStatus, Exit, ExitReason, RunAs, SandboxId, SandboxState, SandboxStatus};
 pub use supervisor::zygote::enter;
+pub use usage::{CpuUsage, Detail, DiskUsage, InterfaceUsage, MemoryUsage, SandboxUsage, Traffic, Usage};

@@ -4,22 +4,18 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContainerId, Error, Exit, LogConfig, Streams};
+use crate::{ContainerId, Error, Exit, LogConfig, RunAs, Streams};
 
 /// Covers the messages, the parcels and the files of a sandbox. Supervisors outlive upgrades, so raise it with
 /// any change that an older one would misread or ignore.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
+/// The main process still speaks this version, in which a container has no devices, hooks, labels or `beside`.
+pub const OLDEST_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Versioned<T> {
     pub version: u32,
     pub body: T,
-}
-
-impl<T> Versioned<T> {
-    pub fn new(body: T) -> Self {
-        Self { version: VERSION, body }
-    }
 }
 
 /// Asks for a supervisor. The socket that it is to listen on comes along.
@@ -39,7 +35,8 @@ pub enum Request {
     Socket {
         ipv6: bool,
     },
-    /// Comes with the container's config as a parcel. Answered by `Done`, or by `Ended` if it cannot start.
+    /// Comes with the container's config as a parcel, then with the gate for its hooks if it has any. Answered by
+    /// `Started` (`Done` in version 2), or by `Ended` if it cannot start.
     Start(Supervision),
     Stop {
         id: ContainerId,
@@ -67,6 +64,7 @@ pub struct Supervision {
     pub stdin_once: bool,
     pub tty: bool,
     pub log: LogConfig,
+    pub beside: Option<ContainerId>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +72,7 @@ pub enum Reply {
     /// Comes with the descriptor that was asked for, if any.
     Done,
     Refused(Error),
+    Started(Option<RunAs>),
     Running(Vec<ContainerId>),
     Ended(ContainerId, Exit),
     /// Comes with one descriptor for each flag that is set: input, output, error, terminal.

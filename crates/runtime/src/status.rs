@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::SandboxConfig;
+use crate::{Resize, SandboxConfig};
 
 /// Names a sandbox within its runtime.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,6 +44,16 @@ impl SandboxStatus {
     pub fn container(&self, id: &ContainerId) -> Option<&ContainerStatus> {
         self.containers.iter().find(|container| container.id == *id)
     }
+
+    /// Shows a resize that is in force.
+    pub fn apply(&mut self, resize: Resize) {
+        self.config.resources = resize.pod;
+        for resized in resize.containers {
+            if let Some(container) = self.containers.iter_mut().find(|container| container.id == resized.id) {
+                container.labels.extend(resized.labels);
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,8 +74,19 @@ pub struct ContainerStatus {
     pub image_id: String,
     pub log_path: PathBuf,
     pub started_at: SystemTime,
+    /// Known only to the main process that started it.
+    #[serde(skip)]
+    pub user: Option<RunAs>,
     /// `None` while it runs. All its output is in the log before this is set.
     pub exit: Option<Exit>,
+}
+
+/// Whom a container's first process was started as.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunAs {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
 }
 
 /// How a container ended.

@@ -4,7 +4,9 @@
 use std::ffi::{CStr, CString, c_char, c_long};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
 use std::ptr;
 
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
@@ -20,6 +22,12 @@ fn checked(result: c_long) -> io::Result<c_long> {
 pub fn register(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: An `OwnedFd` keeps its descriptor open for as long as it lives, and no caller swaps it for another.
     Ok(unsafe { AsyncFd::register(fd) }?)
+}
+
+/// The same for a descriptor that signals in another way, such as a pressure trigger.
+pub fn awaitable_for(fd: OwnedFd, interest: tokio::io::Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is registered.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
 }
 
 /// Proof that this process has one thread and starts no more, which makes it safe to fork.
@@ -131,6 +139,16 @@ pub fn reset_signals() {
     }
 }
 
+/// The same for a program that is about to be started.
+pub fn with_default_signals(command: &mut Command) -> &mut Command {
+    let reset = || {
+        reset_signals();
+        Ok(())
+    };
+    // SAFETY: It only makes system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(reset) }
+}
+
 /// Unlike the wrapper in `rustix`, this takes real-time signals too.
 pub fn send_signal(pidfd: BorrowedFd<'_>, signal: i32) -> io::Result<()> {
     // SAFETY: The only pointer is null, which is allowed.
@@ -144,6 +162,11 @@ pub fn leave_session_keyring() -> io::Result<()> {
         Err(error) if error.raw_os_error() != Some(libc::ENOSYS) => Err(error),
         _ => Ok(()),
     }
+}
+
+/// Each change of user resets this to the host's choice.
+pub fn stay_untraceable() -> anyhow::Result<()> {
+    Ok(rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?)
 }
 
 /// Adds a seccomp filter to this thread, and leaves `no_new_privs` as it is.
@@ -164,6 +187,15 @@ pub enum Reach {
 
 pub fn set_read_only(mount: BorrowedFd<'_>, reach: Reach) -> io::Result<()> {
     mount_setattr(mount, reach, [MountAttrFlags::MOUNT_ATTR_RDONLY.bits().into(), 0, 0, 0])
+}
+
+pub fn restrict(mount: BorrowedFd<'_>, flags: MountAttrFlags) -> io::Result<()> {
+    mount_setattr(mount, Reach::Tree, [flags.bits().into(), 0, 0, 0])
+}
+
+pub fn map_ids(mount: BorrowedFd<'_>, user_namespace: BorrowedFd<'_>) -> io::Result<()> {
+    let flag = MountAttrFlags::MOUNT_ATTR_IDMAP.bits().into();
+    mount_setattr(mount, Reach::Tree, [flag, 0, 0, user_namespace.as_raw_fd() as u64])
 }
 
 pub fn set_propagation(mount: BorrowedFd<'_>, propagation: MountPropagationFlags) -> io::Result<()> {

@@ -15,6 +15,8 @@ pub const ROOT: &str = "/sys/fs/cgroup";
 /// No limit uses `cpuset` and `cpuacct`, but Java ignores all limits unless it finds them.
 const V1_CONTROLLERS: [&str; 6] = ["cpu", "cpuacct", "cpuset", "devices", "memory", "pids"];
 const V2_CONTROLLERS: [&str; 3] = ["cpu", "memory", "pids"];
+/// Used where the host has it.
+const HUGE_PAGES: &str = "hugetlb";
 
 /// Takes the processes of a cgroup namespace's root, which on version 2 cannot hold both them and limited groups.
 const REFUGE: &str = "init";
@@ -47,7 +49,8 @@ impl Hierarchy {
             return Ok(Self::V2);
         }
         let mut trees = Vec::new();
-        for name in V1_CONTROLLERS {
+        let optional = Some(HUGE_PAGES).filter(|name| is(&root.join(name), libc::CGROUP_SUPER_MAGIC));
+        for name in V1_CONTROLLERS.into_iter().chain(optional) {
             let path = root.join(name);
             ensure!(
                 is(&path, libc::CGROUP_SUPER_MAGIC),
@@ -130,11 +133,11 @@ fn inherit_cpuset(group: &Path) -> Result<()> {
 /// Lets the children of a version 2 group have limits.
 fn delegate(group: &Path) -> Result<()> {
     let file = group.join("cgroup.subtree_control");
-    let enabled = folder::read(&file)?;
-    if V2_CONTROLLERS.iter().all(|name| enabled.split_whitespace().any(|word| word == *name)) {
-        return Ok(());
-    }
-    folder::write(&file, V2_CONTROLLERS.map(|name| format!("+{name}")).join(" "))
+    let (enabled, offered) = (folder::read(&file)?, folder::read(&group.join("cgroup.controllers"))?);
+    let wanted = offered.split_whitespace().filter(|name| V2_CONTROLLERS.contains(name) || *name == HUGE_PAGES);
+    let missing = wanted.filter(|name| !enabled.split_whitespace().any(|word| word == *name));
+    let orders: Vec<_> = missing.map(|name| format!("+{name}")).collect();
+    if orders.is_empty() { Ok(()) } else { folder::write(&file, orders.join(" ")) }
 }
 
 fn delegate_from_root(root: &Path) -> Result<()> {

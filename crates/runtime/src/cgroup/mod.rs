@@ -1,8 +1,12 @@
 //! Control groups, version 1 and version 2.
 
+mod branch;
 mod devices;
 mod hierarchy;
+mod huge_pages;
 mod limits;
+mod resize;
+mod usage;
 
 use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
@@ -14,10 +18,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-pub use self::devices::STANDARD_DEVICES;
+pub use self::branch::{Branch, MemoryAlarm};
+pub use self::devices::{DeviceRule, STANDARD_DEVICES};
 pub use self::hierarchy::{Hierarchy, ROOT};
 use crate::folder::{self, unless_missing};
-use crate::{Resources, sys};
+use crate::{ContainerConfig, Resources, SandboxConfig, sys};
 
 /// How long killed processes get to disappear.
 const KILL_PATIENCE: Duration = Duration::from_secs(10);
@@ -42,6 +47,11 @@ impl Cgroup {
         Self { hierarchy: self.hierarchy.clone(), path: self.path.join(name) }
     }
 
+    /// Below the root of the hierarchy.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn hierarchy(&self) -> &Hierarchy {
         &self.hierarchy
     }
@@ -64,9 +74,10 @@ impl Cgroup {
     }
 
     /// Makes a group that holds other groups, and any missing group above it.
-    pub fn create_branch(&self, resources: &Resources) -> Result<()> {
+    pub fn create_branch(&self, config: &SandboxConfig) -> Result<()> {
         self.hierarchy.create_branch(&self.path)?;
-        self.limit(resources)
+        self.limit(&config.resources)?;
+        self.limit_huge_pages(&config.huge_pages)
     }
 
     /// Removes a branch and the branches above it, as far as they are empty.
@@ -74,19 +85,34 @@ impl Cgroup {
         self.hierarchy.prune(&self.path);
     }
 
+    /// The same in the trees of other controllers too, where an OCI runtime leaves the branches that it made.
+    pub fn prune_everywhere(&self) {
+        if self.hierarchy != Hierarchy::V2 {
+            Hierarchy::V1(folder::names_in(Path::new(ROOT)).unwrap_or_default()).prune(&self.path);
+        }
+    }
+
     /// Makes a group that holds processes.
-    pub fn create_leaf(&self, resources: &Resources, all_devices: bool) -> Result<()> {
+    pub fn create_leaf(&self, config: &ContainerConfig) -> Result<()> {
         self.folders().try_for_each(|path| folder::create(&path))?;
-        self.limit(resources)?;
+        self.limit(&config.resources)?;
+        self.limit_huge_pages(&config.huge_pages)?;
         if self.hierarchy == Hierarchy::V2 {
             // A container that lost only some of its processes would limp on unnoticed.
             folder::write(&self.file("memory.oom.group"), "1")?;
         }
-        if all_devices { Ok(()) } else { devices::restrict(self).context("cannot restrict access to devices") }
+        if config.security.privileged {
+            return Ok(());
+        }
+        devices::restrict(self, &config.devices).context("cannot restrict access to devices")
     }
 
     fn limit(&self, resources: &Resources) -> Result<()> {
-        for (name, value) in limits::settings(&self.hierarchy, resources) {
+        self.write_settings(limits::settings(&self.hierarchy, resources))
+    }
+
+    fn write_settings(&self, settings: Vec<(&'static str, String)>) -> Result<()> {
+        for (name, value) in settings {
             let file = self.file(name);
             if !limits::SWAP_FILES.contains(&name) || file.exists() {
                 folder::write(&file, value)?;

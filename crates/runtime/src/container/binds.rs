@@ -6,10 +6,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
-use rustix::mount::MountPropagationFlags;
+use rustix::mount::{MountAttrFlags, MountPropagationFlags};
 
 use super::mounting::{self, Kind};
 use crate::sys::{self, Reach};
+use crate::users::UserNamespace;
 use crate::{Mount, Propagation, folder};
 
 /// A lookup that must stay below a folder gives up whenever a mount or a rename happens anywhere on the host.
@@ -23,10 +24,10 @@ pub struct Bind<'a> {
 
 impl<'a> Bind<'a> {
     /// Must run while this namespace's mounts are still peers of the host's. Parents come before their children.
-    pub fn prepare_all(mounts: &'a [Mount]) -> Result<Vec<Self>> {
+    pub fn prepare_all(mounts: &'a [Mount], users: Option<&UserNamespace>) -> Result<Vec<Self>> {
         let mut mounts: Vec<_> = mounts.iter().collect();
         mounts.sort_by_key(|mount| Path::new("/").join(&mount.destination).components().count());
-        let prepare = |config| Ok(Self { config, tree: copy_source(config).with_context(|| failure(config))? });
+        let prepare = |config| Ok(Self { config, tree: copy_source(config, users).with_context(|| failure(config))? });
         mounts.into_iter().map(prepare).collect()
     }
 
@@ -34,8 +35,18 @@ impl<'a> Bind<'a> {
         self.attach_in_root().with_context(|| failure(self.config))
     }
 
+    /// Attaches it at a path of the runtime's own, and gives the mount that takes it from there to its place.
+    pub fn stage(self, path: &Path) -> Result<Mount> {
+        mounting::attach(&self.tree, mounting::make(path, self.kind()?)?).with_context(|| failure(self.config))?;
+        Ok(Mount { source: path.into(), sub_path: None, ..self.config.clone() })
+    }
+
+    fn kind(&self) -> Result<Kind> {
+        Ok(if mounting::file_type(&self.tree)?.is_dir() { Kind::Folder } else { Kind::File })
+    }
+
     fn attach_in_root(&self) -> Result<()> {
-        let kind = if mounting::file_type(&self.tree)?.is_dir() { Kind::Folder } else { Kind::File };
+        let kind = self.kind()?;
         let target = mounting::make(&Path::new("/").join(&self.config.destination), kind)?;
         let onto_folder = mounting::file_type(&target)?.is_dir();
         ensure!(onto_folder == (kind == Kind::Folder), "one is a directory and the other is not a directory");
@@ -51,7 +62,9 @@ fn failure(mount: &Mount) -> String {
     format!("cannot mount {} at {}", source.display(), mount.destination.display())
 }
 
-fn copy_source(mount: &Mount) -> Result<OwnedFd> {
+fn copy_source(mount: &Mount, users: Option<&UserNamespace>) -> Result<OwnedFd> {
+    let is_shared = mount.propagation == Propagation::Bidirectional;
+    ensure!(!is_shared || users.is_none(), "no mount can propagate out of a user namespace");
     let mut source = fs::open(&mount.source, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     if let Some(path) = &mount.sub_path {
         source = open_beneath(&source, path)?;
@@ -72,6 +85,14 @@ fn copy_source(mount: &Mount) -> Result<OwnedFd> {
     if mount.read_only {
         sys::set_read_only(tree.as_fd(), if mount.recursive_read_only { Reach::Tree } else { Reach::Top })?;
     }
+    let mut flags = MountAttrFlags::empty();
+    flags.set(MountAttrFlags::MOUNT_ATTR_NODEV, mount.no_devices);
+    flags.set(MountAttrFlags::MOUNT_ATTR_NOEXEC, mount.no_programs);
+    flags.set(MountAttrFlags::MOUNT_ATTR_NOSUID, mount.no_set_id);
+    if !flags.is_empty() {
+        sys::restrict(tree.as_fd(), flags)?;
+    }
+    users.map_or(Ok(()), |users| users.shift(tree.as_fd()))?;
     Ok(tree)
 }
 

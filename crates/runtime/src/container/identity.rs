@@ -10,10 +10,12 @@ use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
 use super::mounting;
-use crate::User;
 use crate::folder::unless_missing;
+use crate::{RunAs, User};
 
 const MOST_DATABASE_BYTES: u64 = 16 << 20;
+/// An image can list a user in more groups than a message or a status has room for.
+const MOST_REPORTED_GROUPS: usize = 1024;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
@@ -28,6 +30,10 @@ impl Identity {
     pub fn look_up(user: &User) -> Result<Self> {
         let read = |path| read_database(Path::new(path)).with_context(|| format!("cannot read the image's {path}"));
         Self::resolve(user, &read("/etc/passwd")?, &read("/etc/group")?)
+    }
+
+    pub fn summary(&self) -> RunAs {
+        RunAs { uid: self.uid, gid: self.gid, groups: self.groups.iter().copied().take(MOST_REPORTED_GROUPS).collect() }
     }
 
     fn resolve(user: &User, passwd: &str, group: &str) -> Result<Self> {

@@ -7,13 +7,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{DumpableBehavior, Gid, Uid};
+use rustix::process::{Gid, Uid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::identity::Identity;
 use super::seccomp::Filter;
 use super::{Stdio, capabilities, mounting};
+use crate::labels::Labels;
+use crate::users::IdRange;
 use crate::{ContainerConfig, Security, sys};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -24,9 +27,14 @@ pub struct Process {
     pub identity: Identity,
     pub working_dir: PathBuf,
     pub oom_score_adj: i32,
+    /// That of its user namespace, if it has one.
+    pub id_range: Option<IdRange>,
+    pub privileges: Privileges,
     environment: Environment,
-    privileges: Privileges,
 }
+
+/// A process that has given up all that its program is not to have.
+pub struct Confined(Environment);
 
 /// What a process may ask of the kernel.
 #[derive(Serialize, Deserialize)]
@@ -34,22 +42,29 @@ pub struct Privileges {
     capabilities: u64,
     no_new_privileges: bool,
     filter: Option<Filter>,
+    pub labels: Labels,
 }
 
 impl Privileges {
-    pub const NONE: Self = Self { capabilities: 0, no_new_privileges: true, filter: None };
+    pub fn none() -> Self {
+        Self { capabilities: 0, no_new_privileges: true, filter: None, labels: Labels::default() }
+    }
 
     /// The host's files must be in reach.
     pub fn resolve(security: &Security) -> Result<Self> {
         let capabilities = capabilities::resolve(security, capabilities::available()?)?;
         let filter = Filter::of(security, capabilities)?;
-        Ok(Self { capabilities: capabilities.bits(), no_new_privileges: security.no_new_privileges, filter })
+        let (no_new_privileges, labels) = (security.no_new_privileges, Labels::of(security));
+        Ok(Self { capabilities: capabilities.bits(), no_new_privileges, filter, labels })
     }
 }
 
 impl Process {
-    pub fn resolve(config: &ContainerConfig, privileges: Privileges) -> Result<Self> {
+    pub fn resolve(config: &ContainerConfig, privileges: Privileges, id_range: Option<IdRange>) -> Result<Self> {
         let identity = Identity::look_up(&config.user)?;
+        if let Some(range) = id_range {
+            identity.groups.iter().try_for_each(|group| range.on_host(*group).map(drop))?;
+        }
         let mut environment = Environment::from_last_values(&config.env);
         environment.default_to("PATH", DEFAULT_PATH);
         environment.default_to("HOSTNAME", &rustix::system::uname().nodename().to_string_lossy());
@@ -58,12 +73,41 @@ impl Process {
             identity,
             working_dir: Path::new("/").join(&config.working_dir),
             oom_score_adj: config.oom_score_adj,
-            environment,
+            id_range,
             privileges,
+            environment,
         })
     }
 
-    pub fn run(mut self, command: &[String], stdio: &Stdio) -> Result<Infallible> {
+    pub fn uid_on_host(&self) -> Result<u32> {
+        self.id_range.map_or(Ok(self.identity.uid), |range| range.on_host(self.identity.uid))
+    }
+
+    pub fn capabilities(&self) -> CapabilitySet {
+        CapabilitySet::from_bits_retain(self.privileges.capabilities)
+    }
+
+    /// The same process as an OCI runtime takes it.
+    pub fn describe(&self, command: &[String], terminal: bool) -> Value {
+        let (Self { identity, privileges, .. }, mut environment) = (self, self.environment.clone());
+        if terminal {
+            environment.default_to("TERM", "xterm");
+        }
+        let held: Vec<_> = self.capabilities().iter_names().map(|(name, _)| format!("CAP_{name}")).collect();
+        json!({
+            "terminal": terminal,
+            "user": {"uid": identity.uid, "gid": identity.gid, "additionalGids": identity.groups},
+            "args": command,
+            "env": environment.0.iter().map(|(name, value)| format!("{name}={value}")).collect::<Value>(),
+            "cwd": self.working_dir,
+            "capabilities": {"bounding": held, "effective": held, "permitted": held},
+            "noNewPrivileges": privileges.no_new_privileges,
+            "apparmorProfile": privileges.labels.app_armor,
+            "selinuxLabel": privileges.labels.se_linux,
+        })
+    }
+
+    pub fn confine(mut self, stdio: &Stdio) -> Result<Confined> {
         if matches!(stdio, Stdio::Terminal) {
             self.environment.default_to("TERM", "xterm");
         }
@@ -74,22 +118,24 @@ impl Process {
         thread::disable_transparent_huge_pages(false)?;
         sys::reset_signals();
         drop_privileges(&self.identity, &self.privileges)?;
-        self.execute(command)
+        Ok(Confined(self.environment))
     }
+}
 
-    fn execute(&self, command: &[String]) -> Result<Infallible> {
+impl Confined {
+    pub fn execute(&self, command: &[String]) -> Result<Infallible> {
         let program = command.first().context("no command was given")?;
         let arguments: Vec<_> = command
             .iter()
             .map(|argument| CString::new(argument.as_str()).context("the command holds a NUL byte"))
             .collect::<Result<_>>()?;
-        let environment = self.environment.entries()?;
+        let environment = self.0.entries()?;
         let attempt = |path: &str| Ok::<_, anyhow::Error>(sys::execute(&CString::new(path)?, &arguments, &environment));
         if program.contains('/') {
             bail!("exec: {program:?}: {}", attempt(program)?);
         }
         let mut refusal = None;
-        for folder in self.environment.get("PATH").unwrap_or_default().split(':').filter(|folder| !folder.is_empty()) {
+        for folder in self.0.get("PATH").unwrap_or_default().split(':').filter(|folder| !folder.is_empty()) {
             let path = format!("{folder}/{program}");
             if Path::new(&path).is_file() {
                 refusal = refusal.or(Some(attempt(&path)?));
@@ -123,8 +169,7 @@ pub fn drop_privileges(identity: &Identity, privileges: &Privileges) -> Result<(
     thread::set_thread_groups(&groups).context("cannot set the supplemental groups")?;
     thread::set_thread_res_gid(gid, gid, gid).context("cannot set the group")?;
     thread::set_thread_res_uid(uid, uid, uid).context("cannot set the user")?;
-    // A change of user resets this to the host's choice.
-    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    sys::stay_untraceable()?;
     match &privileges.filter {
         None => hold_only(keep),
         // The later a filter is loaded, the fewer of the runtime's own calls it has to allow.
@@ -150,7 +195,7 @@ pub fn adjust_oom_score(score: i32) -> Result<()> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Environment(Vec<(String, String)>);
 
 impl Environment {

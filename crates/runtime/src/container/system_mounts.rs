@@ -1,22 +1,23 @@
 //! `/proc`, `/sys` and `/dev`.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use rustix::fs::{self, AtFlags, CWD, Dev, FileType, Gid, Mode, OFlags, Uid};
+use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
 
 use super::Site;
 use super::mounting::{self, INERT, Kind, file_system};
-use crate::Security;
 use crate::cgroup::{self, STANDARD_DEVICES};
 use crate::folder::unless_missing;
+use crate::labels::se_linux;
 use crate::sys::{self, Reach};
+use crate::users::IdRange;
+use crate::{ContainerConfig, Device, DeviceKind};
 
-const MASKED: [&str; 12] = [
+pub const MASKED: [&str; 12] = [
     "/proc/acpi",
     "/proc/asound",
     "/proc/interrupts",
@@ -30,7 +31,7 @@ const MASKED: [&str; 12] = [
     "/sys/devices/virtual/powercap",
     "/sys/firmware",
 ];
-const READ_ONLY: [&str; 5] = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
+pub const READ_ONLY: [&str; 5] = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
 const LINKS: [(&str, &str); 6] = [
     ("/dev/core", "/proc/kcore"),
@@ -52,27 +53,25 @@ pub struct SystemMounts {
     /// By the name of their tree. An empty name stands for all of `/sys/fs/cgroup`.
     cgroups: Vec<(String, OwnedFd)>,
     devices: Vec<Device>,
-}
-
-struct Device {
-    path: PathBuf,
-    mode: u32,
-    number: Dev,
-    owner: (u32, u32),
+    ids: Option<IdRange>,
+    /// The option that labels a new file system for SELinux.
+    context: Option<String>,
 }
 
 impl SystemMounts {
-    pub fn prepare(site: &Site<'_>, security: &Security) -> Result<Self> {
+    pub fn prepare(site: &Site<'_>, config: &ContainerConfig) -> Result<Self> {
+        let security = &config.security;
         let standard = STANDARD_DEVICES.iter().map(|(name, major, minor)| Device {
             path: Path::new("/dev").join(name),
-            mode: FileType::CharacterDevice.as_raw_mode() | 0o666,
-            number: fs::makedev(*major, *minor),
-            owner: (0, 0),
+            major: *major,
+            minor: *minor,
+            mode: 0o666,
+            ..Device::default()
         });
-        let mut devices = standard.collect();
+        let mut devices: Vec<_> = standard.collect();
         let mut cgroups = Vec::new();
         if security.privileged {
-            find_devices(Path::new("/dev"), &mut devices).context("cannot list the host's devices")?;
+            devices.splice(..0, host_devices()?);
             cgroups.push((String::new(), private_copy(Path::new(cgroup::ROOT))?));
         } else {
             for tree in site.cgroup.hierarchy().trees() {
@@ -81,7 +80,15 @@ impl SystemMounts {
                 cgroups.push((tree.into(), group));
             }
         }
-        Ok(Self { privileged: security.privileged, shared_memory: private_copy(site.shared_memory)?, cgroups, devices })
+        devices.extend_from_slice(&config.devices);
+        Ok(Self {
+            privileged: security.privileged,
+            shared_memory: private_copy(site.shared_memory)?,
+            cgroups,
+            devices,
+            ids: site.users.map(|users| users.range),
+            context: security.se_linux.as_ref().map(|label| format!("context={}", se_linux::for_files(label))),
+        })
     }
 
     /// Runs in the new root, and gives its `/dev`.
@@ -89,54 +96,50 @@ impl SystemMounts {
         place("/proc", file_system("proc", &[], INERT))?;
         place("/sys", file_system("sysfs", &[], if self.privileged { INERT } else { READ_ONLY_INERT }))?;
         attach_cgroups(self.cgroups)?;
-        let dev = place("/dev", file_system("tmpfs", &["mode=755", "size=65536k"], MountAttrFlags::MOUNT_ATTR_NOSUID))?;
+        let labelled = |kind, options: &[&str], flags| {
+            file_system(kind, &[options, self.context.as_deref().as_slice()].concat(), flags)
+        };
+        let dev = place("/dev", labelled("tmpfs", &["mode=755", "size=65536k"], MountAttrFlags::MOUNT_ATTR_NOSUID))?;
+        let terminal_group = format!("gid={}", self.ids.map_or(0, |ids| ids.0) + 5);
         let with_devices = INERT - MountAttrFlags::MOUNT_ATTR_NODEV;
-        place("/dev/pts", file_system("devpts", &["ptmxmode=0666", "mode=0620", "gid=5"], with_devices))?;
+        place("/dev/pts", labelled("devpts", &["ptmxmode=0666", "mode=0620", &terminal_group], with_devices))?;
         place("/dev/mqueue", file_system("mqueue", &[], INERT))?;
         place("/dev/shm", Ok(self.shared_memory))?;
         for (link, target) in LINKS {
             fs::symlink(target, link)?;
         }
         for device in &self.devices {
-            device.create().with_context(|| format!("cannot create {}", device.path.display()))?;
+            create_device(device, self.ids).with_context(|| format!("cannot create {}", device.path.display()))?;
         }
         Ok(dev)
     }
 }
 
-impl Device {
-    fn create(&self) -> rustix::io::Result<()> {
-        mounting::make(self.path.parent().ok_or(Errno::INVAL)?, Kind::Folder)?;
-        let (kind, mode) = (FileType::from_raw_mode(self.mode), Mode::from_raw_mode(self.mode));
-        match fs::mknodat(CWD, &self.path, kind, mode, self.number) {
-            // The host has the standard devices too.
-            Err(Errno::EXIST) => return Ok(()),
-            outcome => outcome?,
-        }
-        let (uid, gid) = (Uid::from_raw(self.owner.0), Gid::from_raw(self.owner.1));
-        fs::chownat(CWD, &self.path, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW)
+fn create_device(device: &Device, ids: Option<IdRange>) -> Result<()> {
+    let path = Path::new("/").join(&device.path);
+    let (folder, name) = path.parent().zip(path.file_name()).context("it names no file")?;
+    let folder = mounting::make(folder, Kind::Folder)?;
+    let kind = match device.kind {
+        DeviceKind::Character => FileType::CharacterDevice,
+        DeviceKind::Block => FileType::BlockDevice,
+        DeviceKind::Fifo => FileType::Fifo,
+    };
+    let make =
+        || fs::mknodat(&folder, name, kind, Mode::from_raw_mode(device.mode), fs::makedev(device.major, device.minor));
+    match make() {
+        Err(Errno::EXIST) => fs::unlinkat(&folder, name, AtFlags::empty()).and_then(|()| make())?,
+        outcome => outcome?,
     }
+    let on_host = |id| ids.map_or(Ok(id), |ids| ids.on_host(id));
+    let (uid, gid) = (Uid::from_raw(on_host(device.uid)?), Gid::from_raw(on_host(device.gid)?));
+    Ok(fs::chownat(&folder, name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
-fn find_devices(folder: &Path, devices: &mut Vec<Device>) -> std::io::Result<()> {
-    for entry in unless_missing(folder.read_dir())?.into_iter().flatten() {
-        let path = entry?.path();
-        let found = unless_missing(path.symlink_metadata())?.filter(|_| !OWN.iter().any(|own| path == Path::new(own)));
-        let Some(found) = found else { continue };
-        match FileType::from_raw_mode(found.mode()) {
-            FileType::Directory => find_devices(&path, devices)?,
-            FileType::BlockDevice | FileType::CharacterDevice => {
-                devices.push(Device {
-                    path,
-                    mode: found.mode(),
-                    number: found.rdev(),
-                    owner: (found.uid(), found.gid()),
-                });
-            }
-            _ => {}
-        }
-    }
-    Ok(())
+/// Those that a privileged container gets.
+pub fn host_devices() -> Result<Vec<Device>> {
+    let mut devices = Vec::new();
+    Device::find(Path::new("/dev"), Path::new("/dev"), &OWN, &mut devices).context("cannot list the host's devices")?;
+    Ok(devices)
 }
 
 fn private_copy(path: &Path) -> Result<OwnedFd> {

@@ -7,8 +7,8 @@ use serde::Serialize;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use super::footprint::Footprint;
 use crate::channel::Channel;
-use crate::folder::SandboxFolder;
 use crate::protocol::{Reply, Request, Versioned};
 use crate::{Error, Result, sys};
 
@@ -20,9 +20,9 @@ impl Link {
     }
 
     /// Sends a request to a sandbox's supervisor. [`Error::NotRunning`] means that there is none.
-    pub async fn request(folder: &SandboxFolder, request: Request, parcel: Option<BorrowedFd<'_>>) -> Result<Self> {
-        let link = Channel::connect(&folder.socket()).and_then(Self::new).map_err(explain)?;
-        link.send(&Versioned::new(request), parcel.as_slice()).await.map_err(explain)?;
+    pub async fn request(sandbox: &Footprint, body: Request, descriptors: &[BorrowedFd<'_>]) -> Result<Self> {
+        let link = Channel::connect(&sandbox.folder.socket()).and_then(Self::new).map_err(explain)?;
+        link.send(&Versioned { version: sandbox.version, body }, descriptors).await.map_err(explain)?;
         Ok(link)
     }
 

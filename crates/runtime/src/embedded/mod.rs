@@ -1,11 +1,13 @@
 //! The runtime that needs nothing but this program and the kernel.
 
 mod footprint;
+mod gate;
 mod launcher;
 mod link;
 mod registry;
 mod sandbox;
 mod session;
+mod usage;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::OwnedFd;
@@ -26,8 +28,8 @@ use self::session::Ends;
 use crate::channel::pack;
 use crate::protocol::{Reply, Request};
 use crate::{
-    Connection, ContainerConfig, ContainerId, Error, ExecConfig, Result, Runtime, SandboxConfig, SandboxId,
-    SandboxStatus, Session, Streams,
+    Connection, ContainerConfig, ContainerId, Detail, Error, ExecConfig, Resize, Result, Runtime, SandboxConfig,
+    SandboxId, SandboxStatus, SandboxUsage, Session, Streams,
 };
 
 /// Runs each pod under a supervisor of its own. Dropping it leaves the pods running.
@@ -100,6 +102,11 @@ impl Runtime for Embedded {
         to_the_end(async move { sandbox.run_container(config).await }).await
     }
 
+    async fn resize(&self, sandbox: &SandboxId, resize: Resize) -> Result<()> {
+        let sandbox = self.0.get(sandbox)?;
+        to_the_end(async move { sandbox.resize(resize).await }).await
+    }
+
     async fn stop_container(&self, container: &ContainerId, grace: Duration) -> Result<()> {
         let Ok(sandbox) = self.0.holding(container) else { return Ok(()) };
         sandbox.stop_container(container, grace).await
@@ -109,6 +116,13 @@ impl Runtime for Embedded {
         let Ok(sandbox) = self.0.holding(container) else { return Ok(()) };
         let id = container.clone();
         to_the_end(async move { sandbox.remove_container(id).await }).await
+    }
+
+    async fn usage(&self, sandbox: &SandboxId, detail: Detail) -> Result<SandboxUsage> {
+        let sandbox = self.0.get(sandbox)?;
+        let status = sandbox.status.borrow().clone();
+        let reading = tokio::task::spawn_blocking(move || usage::read(&sandbox.footprint, &status, detail));
+        Ok(reading.await.context("the reading was cut short")?)
     }
 
     async fn exec(&self, container: &ContainerId, config: ExecConfig) -> Result<Session> {

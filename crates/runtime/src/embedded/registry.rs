@@ -20,7 +20,9 @@ use super::random_id;
 use super::sandbox::Sandbox;
 use crate::cgroup::{Cgroup, Hierarchy};
 use crate::folder::{self, SandboxFolder};
-use crate::protocol::{VERSION, Versioned};
+use crate::oci_runtime::OciRuntime;
+use crate::protocol::{OLDEST_VERSION, VERSION, Versioned};
+use crate::users::IdRange;
 use crate::{ContainerId, Error, Result, SandboxConfig, SandboxId, SandboxState, SandboxStatus, preflight};
 
 /// How long a supervisor that does not answer may hold up the start. It is still followed afterwards.
@@ -31,6 +33,8 @@ pub struct Registry {
     hierarchy: Hierarchy,
     launcher: Launcher,
     sandboxes: Mutex<BTreeMap<SandboxId, Entry>>,
+    /// Held from the choice of a range of ids until its sandbox is listed.
+    choosing_ids: tokio::sync::Mutex<()>,
     lock: File,
 }
 
@@ -48,7 +52,8 @@ impl Registry {
         preflight::check_folder(folder)?;
         let (hierarchy, launcher, lock) = (Hierarchy::detect()?, Launcher::new()?, File::open(folder)?);
         lock.try_lock().with_context(|| format!("another process runs the pods of {}", folder.display()))?;
-        let registry = Self { folder: folder.canonicalize()?, hierarchy, launcher, sandboxes: Mutex::default(), lock };
+        let (sandboxes, choosing_ids) = Default::default();
+        let registry = Self { folder: folder.canonicalize()?, hierarchy, launcher, sandboxes, choosing_ids, lock };
         let mut recorded = Vec::new();
         for name in folder::names_in(folder)? {
             recorded.extend(registry.load(&SandboxFolder(registry.folder.join(name)))?);
@@ -62,15 +67,18 @@ impl Registry {
             return remove_folder(folder).map(|()| None);
         };
         let path = folder.0.display();
-        ensure!(version == VERSION, "the pod in {path} was started by another release: stop it with that one");
+        let is_known = (OLDEST_VERSION..=VERSION).contains(&version);
+        ensure!(is_known, "the pod in {path} was started by another release: stop it with that one");
         let record: Option<Versioned<SandboxStatus>> = folder::load(&folder.record())?;
-        self.describe(record.with_context(|| format!("the record in {path} is damaged"))?.body).map(Some)
+        let status = record.with_context(|| format!("the record in {path} is damaged"))?.body;
+        self.describe(status, version, folder::load(&folder.users())?).map(Some)
     }
 
-    fn describe(&self, status: SandboxStatus) -> anyhow::Result<Sandbox> {
+    fn describe(&self, status: SandboxStatus, version: u32, ids: Option<IdRange>) -> anyhow::Result<Sandbox> {
         let cgroup = Cgroup::new(self.hierarchy.clone(), &status.config.cgroup)?;
         let folder = SandboxFolder(self.folder.join(&status.id.0));
-        Ok(Sandbox::new(Footprint { id: status.id.clone(), folder, cgroup }, status))
+        let oci_runtime = OciRuntime::of(&status.id, &status.config);
+        Ok(Sandbox::new(Footprint { id: status.id.clone(), folder, cgroup, version, ids, oci_runtime }, status))
     }
 
     async fn adopt(&self, sandbox: Sandbox) {
@@ -93,8 +101,10 @@ impl Registry {
     pub async fn add(&self, config: SandboxConfig) -> Result<SandboxId> {
         let id = SandboxId(random_id());
         let (created_at, state) = (SystemTime::now(), SandboxState::Ready);
-        let sandbox =
-            self.describe(SandboxStatus { id: id.clone(), config, created_at, state, containers: Vec::new() })?;
+        let turn = if config.user_namespace { Some(self.choosing_ids.lock().await) } else { None };
+        let ids = turn.as_ref().map(|_| IdRange::other_than(&self.taken_ids())).transpose()?;
+        let status = SandboxStatus { id: id.clone(), config, created_at, state, containers: Vec::new() };
+        let sandbox = self.describe(status, VERSION, ids)?;
         match sandbox.launch(&self.launcher).await {
             Ok(subscription) => self.insert(sandbox, Some(subscription)),
             Err(error) => {
@@ -105,6 +115,10 @@ impl Registry {
             }
         }
         Ok(id)
+    }
+
+    fn taken_ids(&self) -> Vec<IdRange> {
+        self.sandboxes.lock().values().filter_map(|entry| entry.sandbox.footprint.ids).collect()
     }
 
     pub async fn remove(&self, id: &SandboxId) -> Result<()> {

@@ -10,13 +10,15 @@ use parking_lot::Mutex;
 use tokio::sync::{RwLock, watch};
 
 use super::footprint::{Footprint, unseen_exit};
+use super::gate::Gate;
 use super::launcher::Launcher;
 use super::link::{Link, gone, unexpected};
 use super::random_id;
 use crate::channel::pack;
 use crate::protocol::{Reply, Request, Supervision};
 use crate::{
-    ContainerConfig, ContainerId, ContainerStatus, Error, Exit, ExitReason, Result, SandboxState, SandboxStatus, signal,
+    ContainerConfig, ContainerId, ContainerStatus, Error, Exit, ExitReason, Resize, Result, RunAs, SandboxState,
+    SandboxStatus, signal,
 };
 
 /// How long killed processes get to end before the caller is told that they have not.
@@ -48,7 +50,7 @@ impl Sandbox {
     }
 
     pub async fn request(&self, request: Request, parcel: Option<OwnedFd>) -> Result<Link> {
-        Link::request(&self.footprint.folder, request, parcel.as_ref().map(AsFd::as_fd)).await
+        Link::request(&self.footprint, request, parcel.as_ref().map(AsFd::as_fd).as_slice()).await
     }
 
     pub async fn descriptor(&self, request: Request) -> Result<OwnedFd> {
@@ -124,7 +126,7 @@ impl Sandbox {
         while self.status.borrow().state == SandboxState::Ready {
             if let Some(link) = subscription.take() {
                 while let Ok((Reply::Ended(id, exit), _)) = link.reply().await {
-                    self.publish(&id, Some(exit));
+                    self.publish(&id, Some(exit), None);
                 }
             }
             match self.catch_up().await {
@@ -137,12 +139,13 @@ impl Sandbox {
         }
     }
 
-    fn publish(&self, id: &ContainerId, exit: Option<Exit>) {
+    fn publish(&self, id: &ContainerId, exit: Option<Exit>, user: Option<RunAs>) {
         self.status.send_modify(|status| {
             status.containers.extend(self.starting.lock().remove(id));
             status.containers.sort_by_key(|container| container.started_at);
             if let Some(container) = status.containers.iter_mut().find(|container| container.id == *id) {
                 container.exit = container.exit.take().or(exit);
+                container.user = container.user.take().or(user);
             }
         });
     }
@@ -170,23 +173,27 @@ impl Sandbox {
             return Err(gone());
         }
         let id = ContainerId(random_id());
-        let exit = match self.start_container(&id, config).await {
-            Ok(exit) => exit,
+        let (exit, user) = match self.start_container(&id, config).await {
+            Ok(outcome) => outcome,
             Err(error) => {
                 self.starting.lock().remove(&id);
                 self.on_host(move |footprint| footprint.remove_container(&id)).await?;
                 return Err(error);
             }
         };
-        self.publish(&id, exit.clone());
+        self.publish(&id, exit.clone(), user);
         match exit {
             Some(Exit { reason: ExitReason::StartError, message, .. }) => Err(Error::Start(message)),
             _ => Ok(id),
         }
     }
 
-    /// Gives the exit of a container that ended before its start was confirmed.
-    async fn start_container(&self, id: &ContainerId, config: ContainerConfig) -> Result<Option<Exit>> {
+    /// Gives the exit of a container that ended before its start was confirmed, or else whom it runs as.
+    async fn start_container(
+        &self,
+        id: &ContainerId,
+        mut config: ContainerConfig,
+    ) -> Result<(Option<Exit>, Option<RunAs>)> {
         let supervision = Supervision {
             id: id.clone(),
             stop_signal: signal::parse(&config.stop_signal)?,
@@ -194,6 +201,7 @@ impl Sandbox {
             stdin_once: config.stdin_once,
             tty: config.tty,
             log: config.log.clone(),
+            beside: config.beside.clone(),
         };
         let status = ContainerStatus {
             id: id.clone(),
@@ -204,23 +212,57 @@ impl Sandbox {
             image_id: config.image_id.clone(),
             log_path: config.log.path.clone(),
             started_at: SystemTime::now(),
+            user: None,
             exit: None,
         };
         self.starting.lock().insert(id.clone(), status.clone());
+        let sandbox = self.status.borrow().config.clone();
         let prepare = move |footprint: &Footprint| {
-            footprint.create_container(&status, &config)?;
-            Ok(pack(&config)?)
+            let hooks = footprint.create_container(&sandbox, &status, &mut config)?;
+            Ok((pack(&config)?, hooks.map(Gate::new).transpose()?.unzip()))
         };
-        let parcel = self.on_host(prepare).await?;
-        match self.request(Request::Start(supervision), Some(parcel)).await?.reply().await {
-            Ok((Reply::Ended(_, exit), _)) => Ok(Some(exit)),
-            Ok(_) => Ok(None),
+        let (parcel, (gate, far_side)) = self.on_host(prepare).await?;
+        let descriptors: Vec<_> = std::iter::once(&parcel).chain(&far_side).map(AsFd::as_fd).collect();
+        let link = Link::request(&self.footprint, Request::Start(supervision), &descriptors).await?;
+        // The gate learns of a container that gives up from the closing of its side.
+        drop(far_side);
+        let after_start = match gate {
+            Some(gate) => self.on_host(|_| Ok(gate.keep())).await?,
+            None => None,
+        };
+        match link.reply().await {
+            Ok((Reply::Ended(_, exit), _)) => Ok((Some(exit), None)),
+            Ok((Reply::Started(user), _)) => {
+                if let Some(run_hooks) = after_start {
+                    // They cannot fail the start.
+                    let _ = tokio::task::spawn_blocking(run_hooks).await;
+                }
+                Ok((None, user))
+            }
+            Ok(_) => Ok((None, None)),
             // The program may have run, so the attempt must not be forgotten.
             Err(Error::NotRunning(_)) if self.footprint.folder.container(id).started().exists() => {
-                Ok(Some(unseen_exit()))
+                Ok((Some(unseen_exit()), None))
             }
             Err(error) => Err(error),
         }
+    }
+
+    pub async fn resize(&self, mut resize: Resize) -> Result<()> {
+        let _exclusive = self.files.write().await;
+        let old = {
+            let status = self.status.borrow();
+            if status.state == SandboxState::Stopped {
+                return Err(gone());
+            }
+            // One that has ended has no limits any more.
+            resize.containers.retain(|it| status.container(&it.id).is_some_and(|it| it.exit.is_none()));
+            status.config.resources
+        };
+        resize.pod.pids_limit = old.pids_limit;
+        let resize = self.on_host(move |footprint| footprint.resize(&old, &resize).map(|()| resize)).await?;
+        self.status.send_modify(|status| status.apply(resize));
+        Ok(())
     }
 
     /// Gives the container's exit code once it has one, or `None` if it is removed first.

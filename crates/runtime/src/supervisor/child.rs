@@ -9,18 +9,19 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 use rustix::thread::{ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces};
 
 use super::waiting::{Interests, Ready};
-use crate::Streams;
 use crate::cgroup::Cgroup;
 use crate::channel::{Channel, wait_readable};
 use crate::container::{Report, Stdio};
 use crate::sys::{self, Fork, SingleThreaded};
+use crate::{RunAs, Streams};
 
 /// A cause can quote the user's command, which may be larger than a message.
 const MOST_CAUSE_BYTES: usize = 4096;
 const UNKNOWN_EXIT_CODE: i32 = 255;
 
 pub struct Placement<'a> {
-    pub cgroup: &'a Cgroup,
+    /// `None` leaves the child in the supervisor's.
+    pub cgroup: Option<&'a Cgroup>,
     /// The pidfd of a process whose PID namespace the child joins, or makes its own below.
     pub beside: BorrowedFd<'a>,
     /// The namespaces that the child gets new ones of.
@@ -28,13 +29,16 @@ pub struct Placement<'a> {
 }
 
 pub struct Child {
-    pid: Pid,
+    pub pid: Pid,
     pidfd: OwnedFd,
+    /// The pidfd of the program, if the child only monitors it.
+    program: Option<OwnedFd>,
     /// Open until the child runs its program or gives up.
     reports: Option<Channel>,
     pub terminal: Option<OwnedFd>,
     /// The parcel of [`Report::Process`].
     pub process: Option<OwnedFd>,
+    pub user: Option<RunAs>,
     /// Why it gave up.
     pub failure: Option<String>,
 }
@@ -49,24 +53,30 @@ impl Child {
     ) -> Result<Self> {
         let (reports, report) = Channel::pair()?;
         let keep = [keep, vec![report.as_fd()]].concat();
-        let birthplace = placement.cgroup.birthplace()?;
+        let birthplace = placement.cgroup.map_or(Ok(None), Cgroup::birthplace)?;
         // This moves only the children that follow.
         move_into_thread_name_spaces(placement.beside, ThreadNameSpaceType::PROCESS_ID)
             .context("cannot enter the PID namespace")?;
         let options =
             Fork { namespaces: placement.namespaces, cgroup: birthplace.as_ref().map(AsFd::as_fd), keep: &keep };
         let forked = process.fork(options, || {
-            let Err(error) = placement.cgroup.join().and_then(|()| body(&report));
+            let Err(error) = placement.cgroup.map_or(Ok(()), Cgroup::join).and_then(|()| body(&report));
             let mut cause = format!("{error:#}");
             cause.truncate(cause.floor_char_boundary(MOST_CAUSE_BYTES));
             let _ = report.send(&Report::Failed(cause), &[]);
         });
         let (pid, pidfd) = forked.context("cannot fork")?;
-        Ok(Self { pid, pidfd, reports: Some(reports), terminal: None, process: None, failure: None })
+        let (program, terminal, process, user, failure) = Default::default();
+        Ok(Self { pid, pidfd, program, reports: Some(reports), terminal, process, user, failure })
     }
 
     pub fn pidfd(&self) -> BorrowedFd<'_> {
         self.pidfd.as_fd()
+    }
+
+    /// The pidfd of the process that runs the program.
+    pub fn program(&self) -> BorrowedFd<'_> {
+        self.program.as_ref().unwrap_or(&self.pidfd).as_fd()
     }
 
     pub fn register<'a>(&'a self, interests: &mut Interests<'a>) {
@@ -94,7 +104,10 @@ impl Child {
         let Some(reports) = &self.reports else { return false };
         match reports.receive() {
             Ok(Some((Report::Terminal, mut descriptors))) => self.terminal = descriptors.pop(),
-            Ok(Some((Report::Process, mut descriptors))) => self.process = descriptors.pop(),
+            Ok(Some((Report::Process(user), mut descriptors))) => {
+                (self.process, self.user) = (descriptors.pop(), Some(user));
+            }
+            Ok(Some((Report::Program, mut descriptors))) => self.program = descriptors.pop(),
             Ok(Some((Report::Failed(cause), _))) => self.failure = Some(cause),
             Ok(None) => self.reports = None,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
@@ -124,13 +137,16 @@ impl Child {
 
     /// A child that has already ended needs no signal.
     pub fn signal(&self, signal: i32) {
-        let _ = sys::send_signal(self.pidfd(), signal);
+        let _ = sys::send_signal(self.program(), signal);
     }
 
     /// Kills the child with the processes that it started. Its id cannot have been reused, since it is not reaped.
     pub fn kill_group(&self) {
         self.signal(libc::SIGKILL);
-        let _ = rustix::process::kill_process_group(self.pid, Signal::KILL);
+        // A monitor has to live to reap its program.
+        if self.program.is_none() {
+            let _ = rustix::process::kill_process_group(self.pid, Signal::KILL);
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use rustix::thread::UnshareFlags;
 
 use super::child::{Child, make_stdio};
 use super::log::{Log, Stream};
@@ -31,7 +32,15 @@ pub struct Container {
 }
 
 impl Container {
-    pub fn start(pod: &Pod, supervision: Supervision, config: &OwnedFd, starter: Channel) -> Result<Self> {
+    /// `beside` is a process whose PID namespace it joins.
+    pub fn start(
+        pod: &Pod,
+        supervision: Supervision,
+        config: &OwnedFd,
+        gate: Option<BorrowedFd<'_>>,
+        beside: Option<BorrowedFd<'_>>,
+        starter: Channel,
+    ) -> Result<Self> {
         let folder = pod.folder.container(&supervision.id);
         let cgroup = pod.cgroup.child(&supervision.id.0);
         let log = Log::open(supervision.log.clone())
@@ -39,10 +48,15 @@ impl Container {
         let streams = Streams { stdin: supervision.stdin, stdout: true, stderr: true };
         let (stdio, [stdin, stdout, stderr]) = make_stdio(streams, supervision.tty)?;
         std::fs::rename(folder.planned(), folder.started()).context("cannot record the start")?;
-        let site = Site { folder: &folder, cgroup: &cgroup, shared_memory: &pod.shared_memory };
-        let keep = stdio.descriptors().chain([config.as_fd()]).collect();
-        let child = Child::spawn(pod.process, &pod.placement(&cgroup), keep, |report| {
-            container::start(&site, config.as_fd(), &stdio, report)
+        let (id, shared_memory, users) = (&supervision.id, &pod.shared_memory, pod.users.as_ref());
+        let site = Site { id, folder: &folder, cgroup: &cgroup, shared_memory, users, gate };
+        let beside = beside.or(pod.shared_processes());
+        let needed = [Some(config.as_fd()), gate, users.map(AsFd::as_fd), pod.oci_runtime.as_ref().and(beside)];
+        let keep = stdio.descriptors().chain(needed.into_iter().flatten()).collect();
+        let placement = pod.placement(&cgroup, beside, UnshareFlags::NEWNS);
+        let child = Child::spawn(pod.process, &placement, keep, |report| match &pod.oci_runtime {
+            Some(runtime) => container::external::start(runtime, &site, beside, config.as_fd(), &stdio, report),
+            None => container::start(&site, config.as_fd(), &stdio, report),
         })?;
         let pipes = [(Stream::Stdout, stdout), (Stream::Stderr, stderr)];
         let sources = pipes.into_iter().filter_map(|(stream, pipe)| Some(Source::new(stream, pipe?))).collect();
@@ -53,7 +67,11 @@ impl Container {
         &self.supervision.id
     }
 
-    /// The first process's pidfd and the parcel that describes it, which an exec needs.
+    pub fn first_process(&self) -> BorrowedFd<'_> {
+        self.child.program()
+    }
+
+    /// The child's pidfd and the parcel that describes it, which an exec needs.
     pub fn entrance(&self) -> Result<(BorrowedFd<'_>, BorrowedFd<'_>)> {
         let process = self.child.process.as_ref().context("the container is still starting")?;
         Ok((self.child.pidfd(), process.as_fd()))
@@ -68,8 +86,9 @@ impl Container {
     pub fn advance(&mut self, ready: &Ready) -> Option<i32> {
         self.sources.retain_mut(|source| source.advance(ready, &mut self.log));
         if self.child.has_just_started(ready) {
+            let started = Reply::Started(self.child.user.take());
             match self.take_up_terminal() {
-                Ok(()) => self.starter.take().into_iter().for_each(|starter| answer(&starter, &Reply::Done, &[])),
+                Ok(()) => self.starter.take().into_iter().for_each(|starter| answer(&starter, &started, &[])),
                 Err(error) => self.child.abandon(format!("cannot read the terminal: {error}")),
             }
         }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use anyhow::Result;
 use rustix::thread::UnshareFlags;
 
-use super::child::{Child, Placement, make_stdio};
+use super::child::{Child, make_stdio};
 use super::container::Container;
 use super::pod::Pod;
 use super::waiting::{Interests, Ready};
@@ -33,10 +33,12 @@ impl Exec {
     ) -> Result<Self> {
         let (first, process) = within.entrance()?;
         let (stdio, pipes) = make_stdio(streams, tty)?;
-        let placement = Placement { cgroup: &within.cgroup, beside: first, namespaces: UnshareFlags::empty() };
-        let keep = stdio.descriptors().chain([first, process, command.as_fd()]).collect();
-        let child = Child::spawn(pod.process, &placement, keep, |report| {
-            container::join(first, process, command.as_fd(), &stdio, report)
+        let placement = pod.placement(&within.cgroup, Some(first), UnshareFlags::empty());
+        let needed = [first, process, command.as_fd()];
+        let keep = stdio.descriptors().chain(needed).collect();
+        let child = Child::spawn(pod.process, &placement, keep, |report| match &pod.oci_runtime {
+            Some(runtime) => container::external::join(runtime, within.id(), needed, &stdio, report),
+            None => container::join(needed, &stdio, report),
         })?;
         Ok(Self { child, client, pipes, killed: false })
     }

@@ -1,11 +1,12 @@
 //! A container's log in the CRI format: `<time> <stream> <F or P> <text>`, where `P` marks a line that goes on.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::LogConfig;
 use crate::folder::unless_missing;
@@ -74,12 +75,14 @@ pub struct Log {
     file: File,
     size: u64,
     batch: Vec<u8>,
+    /// The times in the names of the full files, the oldest first.
+    rotated: VecDeque<Timestamp>,
 }
 
 impl Log {
     pub fn open(config: LogConfig) -> io::Result<Self> {
         let file = open_file(&config)?;
-        Ok(Self { size: file.metadata()?.len(), file, config, batch: Vec::new() })
+        Ok(Self { size: file.metadata()?.len(), file, config, batch: Vec::new(), rotated: VecDeque::new() })
     }
 
     fn add(&mut self, prefix: &str, tag: &[u8], text: &[u8]) {
@@ -108,21 +111,25 @@ impl Log {
     }
 
     fn rotate(&mut self) -> io::Result<()> {
-        // After a rotation that failed half way, the older files have made room already.
+        // After a rotation that failed half way, the full file has been moved already.
         if self.config.path.exists() {
-            let oldest = self.config.max_files.saturating_sub(1);
-            unless_missing(fs::remove_file(self.path_at(oldest)))?;
-            for age in (0..oldest).rev() {
-                unless_missing(fs::rename(self.path_at(age), self.path_at(age + 1)))?;
-            }
+            // Two within one second still get names of their own, in their order.
+            let earliest = self.rotated.back().map(|last| *last + SignedDuration::from_secs(1));
+            let time = earliest.unwrap_or_default().max(Timestamp::now());
+            fs::rename(&self.config.path, self.path_at(time))?;
+            self.rotated.push_back(time);
+        }
+        while self.rotated.len() >= self.config.max_files.max(1) as usize {
+            unless_missing(fs::remove_file(self.path_at(self.rotated[0])))?;
+            self.rotated.pop_front();
         }
         self.file = open_file(&self.config)?;
         self.size = 0;
         Ok(())
     }
 
-    fn path_at(&self, age: u32) -> PathBuf {
-        if age == 0 { self.config.path.clone() } else { self.config.path.with_added_extension(age.to_string()) }
+    fn path_at(&self, time: Timestamp) -> PathBuf {
+        self.config.path.with_added_extension(time.strftime("%Y%m%d-%H%M%S").to_string())
     }
 }
 
@@ -146,7 +153,11 @@ mod tests {
             assert!(time.len() == 30 && time.parse::<Timestamp>().is_ok(), "{time}");
             rest.to_owned()
         };
-        let files = (0..).map_while(|age| fs::read_to_string(log.path_at(age)).ok());
+        let mut paths: Vec<_> = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()).collect();
+        paths.sort();
+        paths[1..].reverse();
+        assert!(paths[1..].iter().all(|path| path.file_name().unwrap().len() == "0.log.20300101-000000".len()));
+        let files = paths.iter().map(|path| fs::read_to_string(path).unwrap());
         files.map(|file| file.split_terminator('\n').map(without_time).collect()).collect()
     }
 

@@ -7,6 +7,7 @@ mod child;
 mod container;
 mod exec;
 mod log;
+mod namespaces;
 mod output;
 mod pod;
 mod sysctl;
@@ -121,8 +122,8 @@ impl Supervisor {
         let refusal = match caller.receive::<Versioned<Request>>() {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return self.callers.push(caller),
             Ok(None) => return,
-            Ok(Some((Versioned { version: VERSION, body }, mut parcel))) => {
-                self.handle(body, parcel.pop(), &caller).err()
+            Ok(Some((Versioned { version: VERSION, body }, descriptors))) => {
+                self.handle(body, &descriptors, &caller).err()
             }
             Ok(Some((Versioned { version, .. }, _))) => {
                 Some(Error::Failed(format!("the pod's supervisor speaks version {VERSION}, not {version}")))
@@ -134,9 +135,9 @@ impl Supervisor {
         }
     }
 
-    fn handle(&mut self, request: Request, parcel: Option<OwnedFd>, caller: &Channel) -> Result<()> {
+    fn handle(&mut self, request: Request, descriptors: &[OwnedFd], caller: &Channel) -> Result<()> {
         let keep_caller = || caller.0.try_clone().map(Channel).context("cannot keep a connection");
-        let parcel = || parcel.context("the request came without its parcel");
+        let parcel = || descriptors.first().context("the request came without its parcel");
         match request {
             Request::Subscribe => {
                 self.subscriber = Some(keep_caller()?);
@@ -158,7 +159,10 @@ impl Supervisor {
             }
             Request::Start(_) if self.stopping => return Err(Error::NotRunning("the sandbox".into())),
             Request::Start(supervision) => {
-                self.containers.push(Container::start(&self.pod, supervision, &parcel()?, keep_caller()?)?);
+                let beside = supervision.beside.as_ref().map(|id| find(&mut self.containers, id)).transpose()?;
+                let (beside, gate) = (beside.map(|it| it.first_process()), descriptors.get(1).map(AsFd::as_fd));
+                let container = Container::start(&self.pod, supervision, parcel()?, gate, beside, keep_caller()?)?;
+                self.containers.push(container);
             }
             Request::Stop { id, force } => {
                 find(&mut self.containers, &id)?.stop(force);
@@ -166,7 +170,7 @@ impl Supervisor {
             }
             Request::Exec { id, streams, tty } => {
                 let container = find(&mut self.containers, &id)?;
-                self.execs.push(Exec::start(&self.pod, container, &parcel()?, streams, tty, keep_caller()?)?);
+                self.execs.push(Exec::start(&self.pod, container, parcel()?, streams, tty, keep_caller()?)?);
             }
             Request::Attach { id, streams } => find(&mut self.containers, &id)?.attach(streams, caller)?,
         }

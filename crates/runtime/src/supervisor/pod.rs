@@ -8,11 +8,13 @@ use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use rustix::thread::UnshareFlags;
 
 use super::child::{Child, Placement};
-use super::sysctl;
+use super::namespaces;
 use crate::cgroup::{Cgroup, Hierarchy};
 use crate::folder::{self, SandboxFolder};
+use crate::oci_runtime::OciRuntime;
 use crate::protocol::Versioned;
 use crate::sys::{self, SingleThreaded};
+use crate::users::UserNamespace;
 use crate::{PidNamespace, SandboxStatus, container};
 
 pub struct Pod {
@@ -20,6 +22,8 @@ pub struct Pod {
     pub folder: SandboxFolder,
     pub cgroup: Cgroup,
     pub shared_memory: PathBuf,
+    pub users: Option<UserNamespace>,
+    pub oci_runtime: Option<OciRuntime>,
     pid_namespace: PidNamespace,
     /// The supervisor's own pidfd, which stands for the host's PID namespace.
     supervisor: OwnedFd,
@@ -34,22 +38,17 @@ impl Pod {
         let record: Versioned<SandboxStatus> = folder::load(&folder.record())?.context("the sandbox has no record")?;
         let SandboxStatus { id, config, .. } = record.body;
         rustix::process::setsid()?;
-        let mut namespaces = UnshareFlags::empty();
-        namespaces.set(UnshareFlags::NEWNET | UnshareFlags::NEWUTS, !config.host_network);
-        namespaces.set(UnshareFlags::NEWIPC, !config.host_ipc);
-        sys::unshare(namespaces).context("cannot make the pod's namespaces")?;
-        if !config.host_network {
-            rustix::system::sethostname(config.hostname.as_bytes())
-                .with_context(|| format!("cannot set the host name {:?}", config.hostname))?;
-        }
-        sysctl::apply(&config)?;
+        let supervisor = pidfd_open(getpid(), PidfdFlags::empty())?;
+        let users = namespaces::enter(process, supervisor.as_fd(), &config, folder::load(&folder.users())?)?;
         let mut pod = Self {
             process,
             cgroup: Cgroup::new(Hierarchy::detect()?, &config.cgroup)?,
             shared_memory: if config.host_ipc { "/dev/shm".into() } else { folder.shared_memory() },
             folder,
+            users,
+            oci_runtime: OciRuntime::of(&id, &config),
             pid_namespace: config.pid_namespace,
-            supervisor: pidfd_open(getpid(), PidfdFlags::empty())?,
+            supervisor,
             reaper: None,
         };
         if config.pid_namespace == PidNamespace::Pod {
@@ -60,7 +59,7 @@ impl Pod {
 
     fn start_reaper(&self, cgroup: &Cgroup) -> Result<Child> {
         let namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWPID;
-        let placement = Placement { cgroup, beside: self.supervisor.as_fd(), namespaces };
+        let placement = Placement { cgroup: Some(cgroup), beside: self.supervisor.as_fd(), namespaces };
         let mut reaper = Child::spawn(self.process, &placement, Vec::new(), |report| {
             // The kernel then reaps the orphans that this process inherits.
             sys::ignore_signal(libc::SIGCHLD);
@@ -73,11 +72,23 @@ impl Pod {
         Ok(reaper)
     }
 
-    /// Where the first process of a container goes.
-    pub fn placement<'a>(&'a self, cgroup: &'a Cgroup) -> Placement<'a> {
-        let mut namespaces = UnshareFlags::NEWNS;
-        namespaces.set(UnshareFlags::NEWPID, self.pid_namespace == PidNamespace::Container);
-        Placement { cgroup, beside: self.reaper().unwrap_or(self.supervisor.as_fd()), namespaces }
+    /// A process of the PID namespace that all containers are in, unless each has its own.
+    pub fn shared_processes(&self) -> Option<BorrowedFd<'_>> {
+        self.reaper().or((self.pid_namespace == PidNamespace::Host).then(|| self.supervisor.as_fd()))
+    }
+
+    /// Where a child goes that is to run a container's program: `beside` a process, or in a new PID namespace.
+    pub fn placement<'a>(
+        &'a self,
+        cgroup: &'a Cgroup,
+        beside: Option<BorrowedFd<'a>>,
+        mut namespaces: UnshareFlags,
+    ) -> Placement<'a> {
+        if self.oci_runtime.is_some() {
+            return Placement { cgroup: None, beside: self.supervisor.as_fd(), namespaces };
+        }
+        namespaces.set(UnshareFlags::NEWPID, beside.is_none());
+        Placement { cgroup: Some(cgroup), beside: beside.unwrap_or(self.supervisor.as_fd()), namespaces }
     }
 
     /// A pidfd that becomes readable if the shared PID namespace is lost.

@@ -4,16 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::SandboxConfig;
+use crate::{SandboxConfig, users};
 
-/// Let any user listen on a low port and send pings, as images have come to expect.
-const NETWORK_DEFAULTS: [(&str, &str); 2] =
-    [("net.ipv4.ip_unprivileged_port_start", "0"), ("net.ipv4.ping_group_range", "0 2147483647")];
 const OF_IPC: [&str; 4] = ["kernel/shm", "kernel/msg", "kernel/sem", "fs/mqueue/"];
 
 /// Must run in the pod's namespaces.
 pub fn apply(config: &SandboxConfig) -> Result<()> {
-    for (name, value) in NETWORK_DEFAULTS {
+    // Any user may listen on a low port and send pings, as images have come to expect.
+    let all_groups = format!("0 {}", if config.user_namespace { users::IDS - 1 } else { i32::MAX as u32 });
+    for (name, value) in [("net.ipv4.ip_unprivileged_port_start", "0"), ("net.ipv4.ping_group_range", &all_groups)] {
         if let Ok(file) = file_of(name, config) {
             // In a user namespace that maps fewer groups the range is refused, and pods can do without.
             let _ = std::fs::write(file, value);
@@ -25,6 +24,7 @@ pub fn apply(config: &SandboxConfig) -> Result<()> {
     Ok(())
 }
 
+/// The file of a sysctl, unless setting it would reach beyond the pod's own namespaces.
 fn file_of(name: &str, config: &SandboxConfig) -> Result<PathBuf> {
     // Where dots separate the parts, a slash stands for a dot within a part.
     let path = match name.chars().find(|letter| matches!(letter, '.' | '/')) {

@@ -11,7 +11,23 @@ use coracle_testkit::RootFs;
 use rustix::process::{Pid, Signal};
 use tokio::io::AsyncReadExt;
 
-const PROGRAMS: &[&str] = &["sh", "cat", "grep", "head", "id", "ls", "mknod", "readlink", "sleep", "stty"];
+const PROGRAMS: &[&str] = &[
+    "sh",
+    "cat",
+    "fallocate",
+    "grep",
+    "head",
+    "id",
+    "ls",
+    "mknod",
+    "mount",
+    "readlink",
+    "rm",
+    "sleep",
+    "stat",
+    "stty",
+    "umount",
+];
 pub const IDLE: &str = "exec sleep 1000";
 pub const OUTPUT: Streams = Streams { stdin: false, stdout: true, stderr: true };
 pub const ALL_STREAMS: Streams = Streams { stdin: true, ..OUTPUT };
@@ -45,6 +61,13 @@ pub fn runtime_folder(scratch: &Path) -> PathBuf {
 pub fn assert_nothing_left(folder: &Path) {
     assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
     assert!(!fs::read_to_string("/proc/self/mountinfo").unwrap().contains("run,time"));
+    assert!(
+        !fs::read_dir("/run").unwrap().any(|entry| entry
+            .unwrap()
+            .file_name()
+            .to_string_lossy()
+            .starts_with("coracle-"))
+    );
     let trees = fs::read_dir("/sys/fs/cgroup").unwrap().map(|entry| entry.unwrap().path());
     for tree in trees.chain(["/sys/fs/cgroup".into()]) {
         assert!(!tree.join("pods").exists(), "{} holds a pod's cgroup", tree.display());
@@ -146,9 +169,16 @@ impl Node {
 
     /// What a script prints, which must be the same from the first process and from an exec.
     pub async fn seen_by_both(&self, script: &str, adjust: impl FnOnce(&mut ContainerConfig)) -> String {
-        let mut config = self.container(&format!("({script}) 2>&1; echo over; {IDLE}"));
+        let mut config = self.container(script);
         adjust(&mut config);
-        let id = self.start(config).await;
+        self.seen_by_both_in(pod(), config).await
+    }
+
+    /// The same for the script of a [`Self::container`], in a pod of the test's choice.
+    pub async fn seen_by_both_in(&self, pod: SandboxConfig, mut config: ContainerConfig) -> String {
+        let script = config.command.pop().unwrap();
+        config.command.push(format!("({script}) 2>&1; echo over; {IDLE}"));
+        let id = self.start_in(&self.runtime.run_sandbox(pod).await.unwrap(), config).await;
         self.await_log(&id, "over").await;
         let seen = self.exec(&id, &format!("({script}) 2>&1; echo over")).await;
         assert_eq!(seen, self.log(&id));

@@ -1,15 +1,20 @@
 //! Real containers, looked at from inside. Each test runs on a private machine, and is left out without root.
 
 mod confinement;
+mod devices;
 mod filesystem;
 mod harness;
 mod hosts;
+mod labels;
 mod lifecycle;
 mod limits;
 mod namespaces;
+mod oci_runtime;
 mod recovery;
 mod seccomp;
 mod sessions;
+mod usage;
+mod users;
 
 /// The test harness owns `main`, so the runtime is entered just before it.
 #[used]

@@ -42,6 +42,21 @@ fn containers_share_the_namespaces_that_the_pod_asks_for() {
 }
 
 #[test]
+fn a_container_can_join_the_processes_of_a_running_one_and_ends_with_it() {
+    on_node(async |node| {
+        let sandbox = node.sandbox().await;
+        let target = node.start_in(&sandbox, node.container(IDLE)).await;
+        let beside = |script| ContainerConfig { beside: Some(target.clone()), ..node.container(script) };
+        let debugger = node.start_in(&sandbox, beside(IDLE)).await;
+        let own = "readlink /proc/self/ns/pid";
+        assert_eq!(node.exec(&debugger, own).await, node.exec(&target, own).await);
+        node.runtime.stop_container(&target, std::time::Duration::ZERO).await.unwrap();
+        assert_eq!(node.exit(&debugger).await.0, 137);
+        assert!(matches!(node.runtime.run_container(&sandbox, beside(IDLE)).await, Err(Error::NotRunning(_))));
+    });
+}
+
+#[test]
 fn shared_memory_and_sysctls_belong_to_the_pod() {
     on_node(async |node| {
         let sysctls = [("net.ipv4.ip_default_ttl".into(), "17".into()), ("kernel.msgmax".into(), "4242".into())].into();

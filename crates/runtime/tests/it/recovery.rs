@@ -19,7 +19,7 @@ fn containers_and_the_exits_in_between_survive_a_restart() {
         let script = "until [ -e /shared/go ]; do sleep 0.01; done; echo bye; exit 9";
         let brief = ContainerConfig { mounts: vec![volume.clone()], ..node.container(script) };
         let brief = node.start_in(&sandbox, brief).await;
-        let before = node.status(&steady);
+        let before = ContainerStatus { user: None, ..node.status(&steady) };
         let exit_file = runtime_folder(&node.scratch).join(format!("{sandbox}/containers/{brief}/exit.json"));
 
         let node = node

@@ -40,6 +40,20 @@ const NEW_NAMESPACES: i32 = libc::CLONE_NEWCGROUP
     | libc::CLONE_NEWUTS;
 const CLONE_FLAGS_ARGUMENT: u8 = if cfg!(target_arch = "s390x") { 1 } else { 0 };
 
+const REFUSED_FAMILIES: [i32; 2] = [libc::AF_ALG, libc::AF_VSOCK];
+/// More than Linux has.
+const FAMILIES: i32 = 64;
+
+/// The same for libseccomp, in which one rule cannot make an exception from another.
+pub fn without_exceptions(capabilities: CapabilitySet) -> Profile {
+    let mut profile = profile(capabilities);
+    profile.syscalls.iter_mut().for_each(|rule| rule.names.retain(|name| name != "socket"));
+    profile.syscalls.retain(|rule| !rule.names.is_empty());
+    let allow = |family| Rule::new("socket", Action::Allow, vec![Condition::masked(0, u32::MAX, family as u32)]);
+    profile.syscalls.extend((0..FAMILIES).filter(|family| !REFUSED_FAMILIES.contains(family)).map(allow));
+    profile
+}
+
 pub fn profile(capabilities: CapabilitySet) -> Profile {
     let common = FOR_EVERYONE.lines().filter(|line| !line.starts_with('#') && !line.is_empty());
     let earned = WITH_CAPABILITY.into_iter().filter(|(one, _)| capabilities.contains(*one)).map(|(_, names)| names);
@@ -49,7 +63,7 @@ pub fn profile(capabilities: CapabilitySet) -> Profile {
     let first_is = |value| vec![Condition::masked(0, u32::MAX, value)];
     rules.extend(PERSONALITIES.map(|persona| Rule::new("personality", Action::Allow, first_is(persona))));
     // `socketcall` hides the family, and many 32-bit programs have no other way to a socket, so it stays open.
-    for family in [libc::AF_ALG, libc::AF_VSOCK] {
+    for family in REFUSED_FAMILIES {
         let mut refusal = Rule::new("socket", Action::Errno, first_is(family as u32));
         refusal.direct_only = true;
         rules.push(refusal);

@@ -4,6 +4,7 @@ mod abi;
 mod bpf;
 mod compile;
 mod default;
+mod describe;
 mod profile;
 
 use std::fs::File;
@@ -50,6 +51,17 @@ impl Filter {
         let program: Vec<_> = self.program.iter().map(Into::into).collect();
         sys::load_seccomp_filter(&program, self.flags).context("cannot load the seccomp filter")
     }
+}
+
+/// The same filter as an OCI runtime takes it.
+pub fn description(security: &Security, capabilities: CapabilitySet) -> Result<Option<serde_json::Value>> {
+    let profile = match &security.seccomp {
+        _ if security.privileged => return Ok(None),
+        Seccomp::Unconfined => return Ok(None),
+        Seccomp::RuntimeDefault => default::without_exceptions(capabilities),
+        Seccomp::Localhost { folder, path } => read(folder, path)?,
+    };
+    describe::describe(&profile, capabilities).map(Some)
 }
 
 fn read(folder: &Path, path: &Path) -> Result<Profile> {

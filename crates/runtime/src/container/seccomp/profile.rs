@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use rustix::thread::CapabilitySet;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::container::capabilities;
 
@@ -41,7 +41,7 @@ pub struct Family {
     sub_architectures: Vec<String>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Flag {
     #[serde(rename = "SECCOMP_FILTER_FLAG_TSYNC")]
     AllThreads = 1,
@@ -52,7 +52,7 @@ pub enum Flag {
 }
 
 /// From the strictest to the most lenient.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Action {
     #[serde(rename = "SCMP_ACT_KILL_PROCESS")]
     KillProcess,
@@ -95,7 +95,7 @@ impl Action {
 pub struct Rule {
     name: Option<String>,
     #[serde(default, deserialize_with = "nullable")]
-    names: Vec<String>,
+    pub names: Vec<String>,
     pub action: Action,
     pub errno_ret: Option<u16>,
     #[serde(default, deserialize_with = "nullable")]
@@ -166,7 +166,7 @@ fn version(text: &str) -> Result<(u32, u32)> {
 }
 
 /// A test of one argument of a call.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     #[serde(default)]
@@ -184,7 +184,7 @@ impl Condition {
     }
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Comparison {
     #[serde(rename = "SCMP_CMP_EQ")]
     Equal,
