@@ -7,11 +7,12 @@ use coracle_client::Key;
 
 use crate::cluster::{Cluster, Host};
 use crate::devices::{Devices, Reservation};
-use crate::filters::{Blame, Fit, Reasons};
+use crate::filters::{Blame, Fit, Reasons, binds_volumes};
 use crate::pod::Demands;
 use crate::preemption::{self, Budgets, Outcome};
 use crate::scores;
 use crate::spread::Selectors;
+use crate::volumes::{Needs, Provision, Volumes};
 
 /// The pod, and everything that the rules may read.
 #[derive(Clone, Copy)]
@@ -21,14 +22,26 @@ pub struct Case<'a> {
     pub pod: &'a Demands,
     pub cluster: &'a Cluster,
     pub devices: &'a Devices,
+    pub volumes: &'a Volumes,
     pub selectors: &'a Selectors,
     pub budgets: &'a Budgets,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
-    Bind { node: Arc<str>, claims: Vec<Reservation> },
-    Unschedulable { message: String, remedy: Remedy },
+    Bind {
+        node: Arc<str>,
+        claims: Vec<Reservation>,
+    },
+    /// The pod keeps its room on the node, and is tried again when its claims change.
+    Prepare {
+        node: Arc<str>,
+        writes: Vec<Provision>,
+    },
+    Unschedulable {
+        message: String,
+        remedy: Remedy,
+    },
 }
 
 /// What is done for a pod that fits nowhere.
@@ -60,19 +73,35 @@ impl<'a> Case<'a> {
     pub fn judge(&self, start: usize, blame: &mut Blame) -> Verdict {
         let refuse = |message| Verdict::Unschedulable { message, remedy: Remedy::None };
         let hosts = self.cluster.hosts();
-        if let Some(constraint) = self.pod.unsupported {
-            return refuse(format!("Coracle's scheduler does not support {constraint}."));
-        }
+        let unmet = match self.volume_needs().transpose() {
+            Ok(needs) => needs.filter(|needs| !needs.are_met()),
+            Err(obstacle) => {
+                blame.volumes();
+                return refuse(format!("0/{} nodes are available: {obstacle}.", hosts.len()));
+            }
+        };
         if let Err(obstacle) = self.devices.wants(self) {
             blame.devices();
             return refuse(format!("0/{} nodes are available: {obstacle}.", hosts.len()));
         }
         let fit = Fit::new(self);
         match self.choose(&fit, start) {
-            Some(host) => Verdict::Bind { node: host.offer.name.clone(), claims: self.devices.reserve(self, host) },
+            Some(host) => match unmet {
+                None => Verdict::Bind { node: host.offer.name.clone(), claims: self.devices.reserve(self, host) },
+                Some(needs) => {
+                    blame.volumes();
+                    Verdict::Prepare { node: host.offer.name.clone(), writes: needs.writes(&host.offer) }
+                }
+            },
             None if hosts.is_empty() => refuse("no nodes available to schedule pods".into()),
             None => self.refusal(&fit, blame),
         }
+    }
+
+    /// There are none for a pod without volumes, or if the profile leaves the rule out.
+    pub fn volume_needs(&self) -> Option<Result<Needs<'a>, String>> {
+        (!self.pod.footprint.usage.volumes.is_empty() && binds_volumes(&self.pod.profile))
+            .then(|| self.volumes.needs(self))
     }
 
     fn choose(&self, fit: &Fit, start: usize) -> Option<&Host> {

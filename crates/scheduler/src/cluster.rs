@@ -72,6 +72,12 @@ pub enum Change {
     NamespaceLabels,
     /// A claim, a class or a slice.
     Devices,
+    /// A volume claim, or the volume that names it.
+    Claim(Key),
+    /// Anything else that decides which volume a claim can get.
+    Volumes,
+    /// What is attached to a node, or may be.
+    Attachments,
 }
 
 /// Pods by the name of their node, which need not exist.

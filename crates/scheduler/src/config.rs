@@ -20,7 +20,7 @@ const NODES_TO_SCORE: usize = 250;
 const LEAST_NODES_TO_SCORE: usize = 100;
 
 /// The default is one profile, `default-scheduler`, with upstream's rules and weights.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Config {
     profiles: Vec<Arc<Profile>>,
     pub(crate) backoff: Backoff,

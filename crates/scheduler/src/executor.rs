@@ -15,6 +15,7 @@ use crate::config::Config;
 use crate::devices::Reservation;
 use crate::planner::{Decision, Failure};
 use crate::pod::PREEMPTED;
+use crate::volumes::Provision;
 
 pub struct Executor {
     client: Client,
@@ -40,6 +41,7 @@ impl Executor {
     pub async fn execute(&self, decision: &Decision) -> Result<(), Failure> {
         let outcome = match &decision.verdict {
             Verdict::Bind { node, claims } => self.bind(decision, node, claims).await,
+            Verdict::Prepare { writes, .. } => Box::pin(self.prepare(writes)).await,
             // Boxed, so that a binding does not hold the room for it.
             Verdict::Unschedulable { message, remedy } => Box::pin(self.refuse(decision, message, remedy)).await,
         };
@@ -47,7 +49,7 @@ impl Executor {
         // A pod that is gone, or that someone else has bound, is no fault.
         if !error.is_not_found() && !error.is_conflict() {
             tracing::warn!(pod = %Key::of(&decision.pod), %error, "cannot schedule a pod");
-            if matches!(decision.verdict, Verdict::Bind { .. }) {
+            if matches!(decision.verdict, Verdict::Bind { .. } | Verdict::Prepare { .. }) {
                 let report =
                     Report { reason: "SchedulerError", message: &format!("Binding rejected: {error}"), nominated: "" };
                 // The pod is tried again whether or not this gets through.
@@ -80,6 +82,16 @@ impl Executor {
         self.client.api::<Pod>(namespace).create_subresource(name, "binding", &Binding { metadata, target }).await?;
         let message = format!("Successfully assigned {namespace}/{name} to {node}");
         self.recorder(decision).normal(reference(Pod::RESOURCE, pod), "Scheduled", message);
+        Ok(())
+    }
+
+    async fn prepare(&self, writes: &[Provision]) -> Result<(), ApiError> {
+        for write in writes {
+            match write {
+                Provision::Volume(volume) => self.client.api("").update(&**volume).await?,
+                Provision::Claim(claim) => self.client.api("").update(&**claim).await?,
+            };
+        }
         Ok(())
     }
 

@@ -8,6 +8,10 @@ mod resources;
 mod spread;
 mod taints;
 mod unschedulable;
+mod volume_binding;
+mod volume_limits;
+mod volume_restrictions;
+mod volume_zone;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -16,6 +20,7 @@ use std::sync::Arc;
 
 use crate::case::Case;
 use crate::cluster::{Change, Host, Offer};
+use crate::config::Profile;
 use crate::kin::{Kin, Namespaces};
 use crate::pod::{Demands, Footprint, Usage};
 
@@ -32,16 +37,24 @@ pub struct Filter {
 type Check<'a> = Box<dyn Fn(&Trial, &mut Vec<Reason<'a>>) + 'a>;
 
 /// In upstream's order, which decides what a node is blamed for.
-pub const FILTERS: [Filter; 8] = [
+pub const FILTERS: [Filter; 12] = [
     unschedulable::FILTER,
     taints::FILTER,
     node_affinity::FILTER,
     ports::FILTER,
     resources::FILTER,
+    volume_restrictions::FILTER,
+    volume_limits::FILTER,
+    volume_binding::FILTER,
+    volume_zone::FILTER,
     spread::FILTER,
     pod_affinity::FILTER,
     devices::FILTER,
 ];
+
+pub fn binds_volumes(profile: &Profile) -> bool {
+    FILTERS.iter().zip(profile.filters).any(|(it, is_enabled)| is_enabled && it.name == volume_binding::FILTER.name)
+}
 
 /// A host as it is, or as it would be with some pods added (1) or taken away (-1).
 pub struct Trial<'a> {
@@ -150,7 +163,15 @@ impl Blame {
     }
 
     pub fn devices(&mut self) {
-        FILTERS.iter().zip(&mut self.filters).for_each(|(it, blamed)| *blamed |= it.name == devices::FILTER.name);
+        self.rule(&devices::FILTER);
+    }
+
+    pub fn volumes(&mut self) {
+        self.rule(&volume_binding::FILTER);
+    }
+
+    fn rule(&mut self, rule: &Filter) {
+        FILTERS.iter().zip(&mut self.filters).for_each(|(it, blamed)| *blamed |= it.name == rule.name);
     }
 
     pub fn could_be_lifted_by(&self, change: &Change, pod: &Demands, namespaces: &Namespaces) -> bool {

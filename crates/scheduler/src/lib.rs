@@ -3,6 +3,7 @@
 //! `observers` tell the `planner` about the cluster. For each unbound pod in turn, a `case` runs the `filters` over
 //! the nodes and the `scores` over those that remain, or looks for `preemption` if none does. The planner counts the
 //! pod against the winner at once. The `executor` then writes the binding while the planner goes on to the next pod.
+//! A pod whose claims have yet to get `volumes` is counted against its node too, and is bound when they have.
 
 mod case;
 mod cluster;
@@ -17,7 +18,7 @@ mod pod;
 mod preemption;
 mod scores;
 mod spread;
-mod unsupported;
+mod volumes;
 
 use std::sync::Arc;
 

@@ -4,18 +4,20 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use coracle_api::apps::{ReplicaSet, StatefulSet};
-use coracle_api::core::{Namespace, Pod, ReplicationController, Service};
+use coracle_api::core::{Namespace, PersistentVolume, PersistentVolumeClaim, Pod, ReplicationController, Service};
 use coracle_api::resource::ResourceClaim;
 use coracle_api::selector::Selector;
+use coracle_api::storage::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
 use coracle_api::{Kind, Object};
 use coracle_client::{Cache, Informers, Key, Selection};
 
-use crate::cluster::Offer;
+use crate::cluster::{Change, Offer};
 use crate::devices::{Class, Slice};
 use crate::kin::{self, Kindred};
 use crate::planner::Planner;
 use crate::pod::PodSummary;
 use crate::preemption::Budget;
+use crate::volumes::Volumes;
 use crate::{Config, Shared};
 
 type Synced = Box<dyn Fn() -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync>;
@@ -49,6 +51,13 @@ impl Observers {
         all.watch_selectors(|set: &ReplicaSet| kin::selector(&set.spec.selector));
         all.watch_selectors(|set: &StatefulSet| kin::selector(&set.spec.selector));
         all.watch_devices();
+        all.watch_storage::<PersistentVolumeClaim>(Volumes::set_claim);
+        all.watch_storage::<PersistentVolume>(Volumes::set_volume);
+        all.watch_storage::<StorageClass>(Volumes::set_class);
+        all.watch_storage::<CSIDriver>(Volumes::set_driver);
+        all.watch_storage::<CSIStorageCapacity>(Volumes::set_capacity);
+        all.watch_storage::<CSINode>(Volumes::set_limits);
+        all.watch_storage::<VolumeAttachment>(Volumes::set_attachment);
         all
     }
 
@@ -73,6 +82,13 @@ impl Observers {
         );
     }
 
+    fn watch_storage<K: Kind>(&mut self, set: SetStorage) {
+        let cache = self.informers.cache_objects(K::RESOURCE, Selection::all(), |_| Some(()));
+        self.follow(cache, move |planner, key, entry| {
+            planner.observe_volumes(|volumes| set(volumes, key, entry.map(|(object, ())| object)));
+        });
+    }
+
     fn watch_selectors<K: Kind>(&mut self, selector: fn(&K) -> Option<Selector>) {
         self.watch(selector, |planner, key, selector| {
             planner.observe(|known| known.selectors.set(K::RESOURCE.kind, key, summary(selector)));
@@ -87,7 +103,11 @@ impl Observers {
         self.follow(self.informers.cache(Selection::all(), summarize), tell);
     }
 
-    fn follow<S: Send + Sync + 'static>(&mut self, cache: Cache<S>, tell: Tell<S>) {
+    fn follow<S: Send + Sync + 'static>(
+        &mut self,
+        cache: Cache<S>,
+        tell: impl Fn(&mut Planner, &Key, Option<(&Object, &S)>) + Send + 'static,
+    ) {
         let shared = self.shared.clone();
         cache.on_change(move |old, new| {
             let Some(entry) = new.or(old) else { return };
@@ -100,6 +120,7 @@ impl Observers {
     }
 }
 
+type SetStorage = fn(&mut Volumes, &Key, Option<&Object>) -> Change;
 type Tell<S> = fn(&mut Planner, &Key, Option<(&Object, &S)>);
 
 fn summary<'a, S>(entry: Option<(&Object, &'a S)>) -> Option<&'a S> {

@@ -22,6 +22,7 @@ use crate::filters::{Blame, Fit};
 use crate::pod::{Demands, PodSummary, Tenancy};
 use crate::preemption::Budgets;
 use crate::spread::Selectors;
+use crate::volumes::Volumes;
 
 #[derive(Debug)]
 pub struct Decision {
@@ -49,6 +50,8 @@ struct Unbound {
     verdict: Option<Verdict>,
     setbacks: u32,
     was_nominated: bool,
+    /// How often and when its claims were last handed on.
+    preparations: Option<(u32, Instant)>,
     writing: Writing,
 }
 
@@ -67,6 +70,7 @@ pub struct Knowledge {
     pub selectors: Selectors,
     pub budgets: Budgets,
     devices: Devices,
+    volumes: Volumes,
 }
 
 pub struct Planner {
@@ -86,7 +90,7 @@ impl Planner {
         Self { known, backoff, unbound, arrivals: 0, agenda, waiting, cursor: 0 }
     }
 
-    /// For anything but pods and devices.
+    /// For anything but pods, devices and volumes.
     pub fn observe(&mut self, learn: impl FnOnce(&mut Knowledge)) {
         learn(&mut self.known);
         self.reconsider();
@@ -95,6 +99,11 @@ impl Planner {
     pub fn observe_devices(&mut self, learn: impl FnOnce(&mut Devices)) {
         learn(&mut self.known.devices);
         self.waiting.wake(&Change::Devices, &self.known.cluster, &mut self.agenda);
+    }
+
+    pub fn observe_volumes(&mut self, learn: impl FnOnce(&mut Volumes) -> Change) {
+        let change = learn(&mut self.known.volumes);
+        self.waiting.wake(&change, &self.known.cluster, &mut self.agenda);
     }
 
     /// A pod that is replaced by another of its name must be observed as gone in between.
@@ -121,6 +130,7 @@ impl Planner {
             Verdict::Bind { claims, .. } if !claims.is_empty() => {
                 self.observe_devices(|devices| devices.settle(claims))
             }
+            Verdict::Prepare { writes, .. } if outcome.is_err() => self.observe_volumes(|it| it.retract(writes)),
             Verdict::Unschedulable { remedy: Remedy::Nominate { victims, .. }, .. } if outcome.is_err() => {
                 victims.iter().for_each(|victim| _ = self.known.budgets.victims.remove(&Key::of(victim)));
             }
@@ -169,7 +179,9 @@ impl Planner {
     /// that come too late cost next to nothing.
     fn is_worth_trying(&mut self, key: &Key, now: Instant) -> bool {
         let pod = &self.unbound[key];
-        let Some(waiting) = self.waiting.get_mut(pod.arrival).filter(|it| now < it.rests_until) else { return true };
+        let Some(waiting) = self.waiting.get_mut(pod.arrival).filter(|it| now < it.rests_until && !it.has_news) else {
+            return true;
+        };
         let fit = Fit::new(&self.known.case(key, pod));
         for host in waiting.leads.drain(..).filter_map(|node| self.known.cluster.host(&node)) {
             match fit.objection(host) {
@@ -194,6 +206,26 @@ impl Planner {
                 self.known.devices.promise(claims);
                 self.known.cluster.place(key, node, pod.as_tenant());
             }
+            Verdict::Prepare { node, writes } => {
+                if !writes.is_empty() {
+                    // A provisioner that turns down every node must not keep the two of them busy.
+                    let (earlier, last) = pod.preparations.unwrap_or((0, now));
+                    let due = earlier.checked_sub(2).map_or(now, |failures| last + self.backoff.delay(failures));
+                    if now < due {
+                        self.agenda.add_at(key, due);
+                        return None;
+                    }
+                    pod.preparations = Some((earlier.saturating_add(1), now));
+                    self.cursor = self.known.cluster.host(node).map_or(0, |host| host.position + 1);
+                }
+                self.known.volumes.promise(writes);
+                self.known.cluster.place(key, node, pod.as_tenant());
+                self.waiting.insert(pod.arrival, Waiting::new(key, &pod.demands, blame, now));
+                if writes.is_empty() {
+                    pod.verdict = Some(verdict);
+                    return None;
+                }
+            }
             Verdict::Unschedulable { remedy, .. } => {
                 // The first retry comes at once, since pods that depend on one another tend to arrive together.
                 let rest = pod.setbacks.checked_sub(1).map(|earlier| self.backoff.delay(earlier)).unwrap_or_default();
@@ -215,8 +247,9 @@ impl Planner {
 
     /// Has the lesser nominees of the node that a decision takes look whether their room is still there.
     fn outrank(&mut self, decision: &Decision) {
-        let (Verdict::Bind { node, .. } | Verdict::Unschedulable { remedy: Remedy::Nominate { node, .. }, .. }) =
-            &decision.verdict
+        let (Verdict::Bind { node, .. }
+        | Verdict::Prepare { node, .. }
+        | Verdict::Unschedulable { remedy: Remedy::Nominate { node, .. }, .. }) = &decision.verdict
         else {
             return;
         };
@@ -247,6 +280,7 @@ impl Planner {
                 verdict: None,
                 setbacks: 0,
                 was_nominated,
+                preparations: None,
                 writing: Writing::No,
             };
             self.unbound.insert(key.clone(), pod);
@@ -257,7 +291,9 @@ impl Planner {
         let is_changed = pod.demands != *demands;
         (pod.object, pod.demands) = (object.clone(), demands.clone());
         match &pod.verdict {
-            Some(Verdict::Bind { node, .. }) => self.known.cluster.place(key, node, pod.as_tenant()),
+            Some(Verdict::Bind { node, .. } | Verdict::Prepare { node, .. }) => {
+                self.known.cluster.place(key, node, pod.as_tenant())
+            }
             _ if is_changed => self.retry(key),
             _ => {}
         }
@@ -272,7 +308,9 @@ impl Planner {
 
     /// Takes back a pod's verdict, and the room that came with a binding.
     fn withdraw(&mut self, key: &Key) {
-        if let Some(Verdict::Bind { .. }) = self.unbound.get_mut(key).and_then(|pod| pod.verdict.take()) {
+        if let Some(Verdict::Bind { .. } | Verdict::Prepare { .. }) =
+            self.unbound.get_mut(key).and_then(|pod| pod.verdict.take())
+        {
             self.known.cluster.vacate(key);
             self.reconsider();
         }
@@ -293,8 +331,8 @@ impl Planner {
 
 impl Knowledge {
     fn case<'a>(&'a self, key: &'a Key, pod: &'a Unbound) -> Case<'a> {
-        let Self { cluster, selectors, budgets, devices } = self;
-        Case { key, object: &pod.object, pod: &pod.demands, cluster, devices, selectors, budgets }
+        let Self { cluster, selectors, budgets, devices, volumes } = self;
+        Case { key, object: &pod.object, pod: &pod.demands, cluster, devices, volumes, selectors, budgets }
     }
 
     /// Any remedy but a nomination ends the one that the pod had.
@@ -307,7 +345,7 @@ impl Knowledge {
 
 impl Unbound {
     fn is_assumed(&self) -> bool {
-        matches!(self.verdict, Some(Verdict::Bind { .. }))
+        matches!(self.verdict, Some(Verdict::Bind { .. } | Verdict::Prepare { .. }))
     }
 
     fn as_tenant(&self) -> Tenant {

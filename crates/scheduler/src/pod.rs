@@ -13,7 +13,7 @@ use crate::scores::allocation::Load;
 use crate::scores::image_locality;
 use crate::scores::node_affinity::Preference;
 use crate::spread::Constraint;
-use crate::unsupported;
+use crate::volumes::VolumeUse;
 
 /// The reason of the `DisruptionTarget` condition of a victim.
 pub const PREEMPTED: &str = "PreemptionByScheduler";
@@ -46,6 +46,7 @@ pub struct Usage {
     pub requests: Resources,
     pub load: Load,
     pub ports: Vec<HostPort>,
+    pub volumes: Vec<VolumeUse>,
 }
 
 /// Everything about a pod that bears on where it goes.
@@ -62,7 +63,6 @@ pub struct Demands {
     pub spread: Vec<Constraint>,
     pub images: Vec<String>,
     pub claims: Vec<ClaimName>,
-    pub unsupported: Option<&'static str>,
 }
 
 impl PodSummary {
@@ -101,7 +101,6 @@ impl Demands {
             spread: spread.collect(),
             images: image_locality::names(spec),
             claims: ClaimName::of(pod),
-            unsupported: unsupported::constraint(spec),
         }
     }
 
@@ -124,8 +123,12 @@ fn only_node(spec: &PodSpec) -> Option<String> {
 
 impl Footprint {
     fn of(pod: &Pod, kindred: &Kindred) -> Arc<Self> {
-        let usage =
-            Usage { requests: Resources::requested_by(pod), load: Load::of(pod), ports: HostPort::of(&pod.spec) };
+        let usage = Usage {
+            requests: Resources::requested_by(pod),
+            load: Load::of(pod),
+            ports: HostPort::of(&pod.spec),
+            volumes: VolumeUse::of(pod),
+        };
         Arc::new(Self { usage, priority: pod.spec.priority.unwrap_or(0), kin: kindred.of(pod) })
     }
 }
@@ -135,6 +138,7 @@ impl Usage {
         self.requests += &other.requests;
         self.load += other.load;
         self.ports.extend_from_slice(&other.ports);
+        self.volumes.extend_from_slice(&other.volumes);
     }
 
     /// A sum that has reached the largest amount cannot be undone by subtracting, so pods are never taken out of one.

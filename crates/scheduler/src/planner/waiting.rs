@@ -22,11 +22,13 @@ pub struct Waiting {
     pub leads: VecDeque<Arc<str>>,
     /// The whole cluster is not searched for it again before this.
     pub rests_until: Instant,
+    /// One of its own claims has changed, which cuts its rest short.
+    pub has_news: bool,
 }
 
 impl Waiting {
     pub fn new(key: &Key, demands: &Arc<Demands>, blame: Blame, rests_until: Instant) -> Self {
-        Self { key: key.clone(), demands: demands.clone(), blame, leads: VecDeque::new(), rests_until }
+        Self { key: key.clone(), demands: demands.clone(), blame, leads: VecDeque::new(), rests_until, has_news: false }
     }
 }
 
@@ -36,9 +38,7 @@ pub struct WaitingRoom(BTreeMap<u64, Waiting>);
 
 impl WaitingRoom {
     pub fn insert(&mut self, arrival: u64, pod: Waiting) {
-        if pod.demands.unsupported.is_none() {
-            self.0.insert(arrival, pod);
-        }
+        self.0.insert(arrival, pod);
     }
 
     pub fn remove(&mut self, arrival: u64) {
@@ -61,7 +61,13 @@ impl WaitingRoom {
                     pod.leads.push_back(node.clone());
                     agenda.add(&pod.key, pod.demands.priority());
                 }
-                Change::NamespaceLabels | Change::Devices => agenda.add_at(&pod.key, pod.rests_until),
+                Change::Claim(_) => {
+                    pod.has_news = true;
+                    agenda.add(&pod.key, pod.demands.priority());
+                }
+                Change::NamespaceLabels | Change::Devices | Change::Volumes | Change::Attachments => {
+                    agenda.add_at(&pod.key, pod.rests_until)
+                }
             }
         }
     }

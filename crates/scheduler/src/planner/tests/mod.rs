@@ -5,6 +5,7 @@ mod preemption;
 mod queue;
 mod rules;
 mod topology;
+mod volumes;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -153,6 +154,13 @@ impl World {
 fn describe(Decision { pod, verdict, .. }: &Decision) -> String {
     match verdict {
         Verdict::Bind { node, .. } => format!("{} -> {node}", pod.name()),
+        Verdict::Prepare { node, writes } => {
+            format!(
+                "{} on {node} writing {}",
+                pod.name(),
+                Vec::from_iter(writes.iter().map(volumes::describe)).join(" ")
+            )
+        }
         Verdict::Unschedulable { remedy: Remedy::Nominate { node, victims }, .. } => {
             let mut victims: Vec<_> = victims.iter().map(Object::name).collect();
             victims.sort();

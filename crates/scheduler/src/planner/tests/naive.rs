@@ -221,7 +221,7 @@ impl Audit {
                 assert!(victims.iter().all(|victim| self.world.pods[*victim].spec.priority < pod.spec.priority));
                 assert!(self.naive(&victims).fits(pod, &nodes[&**node]), "{name} on {node} without {victims:?}");
             }
-            Verdict::Unschedulable { .. } => {}
+            Verdict::Unschedulable { .. } | Verdict::Prepare { .. } => {}
         }
         self.under_way.push(decision);
         true

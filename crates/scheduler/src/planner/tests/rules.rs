@@ -86,14 +86,6 @@ fn identical_pods_spread_evenly_over_more_nodes_than_are_scored() {
 }
 
 #[test]
-fn a_pod_with_a_volume_claim_stays_pending() {
-    let mut world = World::new();
-    world.node("n", 1, json!({}));
-    world.pod("p", 1, json!({"volumes": [{"persistentVolumeClaim": {"claimName": "c"}}]}));
-    assert_eq!(world.plan(), ["p: Coracle's scheduler does not support persistent volume claims."]);
-}
-
-#[test]
 fn init_containers_sidecars_overhead_and_extended_resources_take_room() {
     let asking = |name: &str, amount: &str| json!({"resources": {"requests": {name: amount}}});
     let sidecar = with(asking("cpu", "2"), &json!({"restartPolicy": "Always"}));
