@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use coracle_api::core::{ObjectReference, Secret};
 use coracle_api::meta::DeleteOptions;
-use coracle_api::request::{ResourceName, Target};
+use coracle_api::request::{self, Body, Reply, Request, ResourceName, Target};
 use coracle_api::{ApiError, Kind, Object, Revision, json};
 use coracle_client::{Client, Informers, Patch, Recorder, Selection, Work, WorkQueue};
 use futures_util::{StreamExt, stream};
@@ -126,6 +126,7 @@ impl Executor {
         if let Some(Note { reason, message }) = plan.notice {
             self.recorder.normal(plan.subject.clone(), reason, message);
         }
+        self.record(plan.events, &plan.subject);
         let (mut written, mut halt) = (BTreeMap::<ResourceName, Revision>::new(), None);
         for stage in plan.stages {
             let mut results = stream::iter(stage).map(|it| self.perform(it, &plan.subject)).buffer_unordered(REQUESTS);
@@ -161,11 +162,15 @@ impl Executor {
             let generated_name = written.as_ref().filter(|_| target.name.is_empty()).map_or("", Object::name);
             self.recorder.normal(subject.clone(), reason, message + generated_name);
         }
+        self.record(events, subject);
+        Ok((target.resource, written.map(|object| object.revision()).unwrap_or_default()))
+    }
+
+    fn record(&self, events: Vec<Event>, subject: &ObjectReference) {
         for Event { subject: other, is_warning, reason, message } in events {
             let record = if is_warning { Recorder::warning } else { Recorder::normal };
             record(&self.recorder, other.map_or_else(|| subject.clone(), |other| *other), &reason, message);
         }
-        Ok((target.resource, written.map(|object| object.revision()).unwrap_or_default()))
     }
 
     /// Returns the object as it was written, if the server tells.
@@ -178,7 +183,14 @@ impl Executor {
         };
         match operation {
             Operation::Create(new) => collection.create(new).await.map(Some),
+            Operation::CreateJson(new) => {
+                let action = request::Action::Create(Body::Json(new.to_string().into()), Default::default());
+                let target = Target { name: String::new(), ..target.clone() };
+                let reply = self.client.call(Request { target, action }).await?;
+                Ok(if let Reply::Created(object) | Reply::Object(object) = reply { Some(object) } else { None })
+            }
             Operation::Update(changed) => collection.update(changed).await.map(Some),
+            Operation::Merge(patch) => collection.patch(name, Patch::Merge(patch)).await.map(Some),
             Operation::MergeStatus(changed) => {
                 let (version, status) = (&changed.metadata().resource_version, &json::to_value(&*changed)?["status"]);
                 let patch = json!({"metadata": {"resourceVersion": version}, "status": status});

@@ -5,13 +5,17 @@
 //! nothing to do. One executor carries out the plans of all, and waits for the caches to show its writes before it
 //! lets the key be planned again.
 
+mod autoscaler;
 mod bootstrap_tokens;
 mod catalog;
 mod certificates;
+mod cluster_info;
 mod cron_job;
 mod daemon_set;
 mod deployment;
+mod disks;
 mod disruption;
+pub mod election;
 mod endpoint_slice;
 mod executor;
 mod furnishings;
@@ -20,6 +24,7 @@ mod job;
 mod labels;
 mod namespace;
 mod node_lifecycle;
+mod node_ranges;
 mod ownership;
 mod plan;
 mod pod_garbage;
@@ -32,7 +37,9 @@ mod resource_claim;
 mod revisions;
 mod role_aggregation;
 mod service_cidr;
+mod snapshots;
 mod stateful_set;
+mod storage;
 mod templates;
 #[cfg(test)]
 mod testing;
@@ -46,10 +53,21 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::catalog::Catalog;
+pub use self::certificates::ServerNames;
 use self::executor::Executor;
 use self::furnishings::{DefaultAccount, RootCa};
 use self::ownership::Members;
 use self::pods::{PodState, PodsByNode};
+
+/// What the controllers need to know to let machines in.
+#[derive(Clone, Default)]
+pub struct Cluster {
+    /// With none, nodes get their ranges from someone else.
+    pub pod_ranges: Vec<ipnet::IpNet>,
+    pub server_names: ServerNames,
+    /// The flags that a joining machine takes over, as a `--config` file has them.
+    pub shared_settings: String,
+}
 
 /// Runs all controllers until `shutdown` is cancelled.
 ///
@@ -59,6 +77,7 @@ pub async fn run(
     client_for: &(dyn Fn(&str) -> Client + Sync),
     informers: &Informers,
     keys: &Keys,
+    cluster: Cluster,
     shutdown: CancellationToken,
 ) {
     let executor = |name| Executor::new(name, client_for(name), informers.clone());
@@ -69,7 +88,12 @@ pub async fn run(
     tasks.spawn(role_aggregation::run(executor("clusterrole-aggregation-controller")));
     tasks.spawn(furnishings::run(executor("service-account-controller"), DefaultAccount));
     tasks.spawn(furnishings::run(executor("root-ca-cert-publisher"), RootCa(authority.certificate_pem().into())));
-    tasks.spawn(certificates::run(executor("certificate-controller"), authority));
+    let facts = cluster_info::Facts { authority_pem: authority.certificate_pem().into(), settings: cluster.shared_settings };
+    tasks.spawn(cluster_info::run(executor("bootstrap-signer"), facts));
+    tasks.spawn(certificates::run(executor("certificate-controller"), authority, cluster.server_names));
+    if !cluster.pod_ranges.is_empty() {
+        tasks.spawn(node_ranges::run(executor("node-controller"), cluster.pod_ranges));
+    }
 
     let pods = Members::new(informers.cache(Selection::all(), |pod| Some(PodState::of(pod))));
     let selector = |set: &ReplicaSet| ownership::selector(set.spec.selector.as_deref());
@@ -100,6 +124,10 @@ pub async fn run(
     tasks.spawn(policy_status::run(executor("validatingadmissionpolicy-status-controller")));
     tasks.spawn(service_cidr::run(executor("service-cidrs-controller")));
 
+    tasks.spawn(storage::binder::run(executor("persistent-volume-binder")));
+    tasks.spawn(storage::ephemeral::run(executor("ephemeral-volume-controller")));
+    tasks.spawn(storage::attachments::run(executor("attachdetach-controller")));
+    tasks.spawn(disks::run(executor("disk-controller")));
     tasks.spawn(protection::run_for_claims(executor("pvc-protection-controller")));
     tasks.spawn(protection::run_for_volumes(executor("pv-protection-controller")));
     tasks.spawn(protection::run_for_attribute_classes(executor("volumeattributesclass-protection-controller")));
@@ -112,6 +140,7 @@ pub async fn run(
     tasks.spawn(catalog.clone().follow(collector.client.clone(), informers.clone()));
     tasks.spawn(garbage::run(collector, catalog.clone(), suspects));
     tasks.spawn(quota::run(executor("resourcequota-controller"), catalog.clone(), quotas));
+    tasks.spawn(autoscaler::run(executor("horizontal-pod-autoscaler"), catalog.clone(), pods.cache.clone()));
     tasks.spawn(disruption::run(executor("disruption-controller"), catalog.clone(), pods.cache.clone()));
     tasks.spawn(namespace::run(executor("namespace-controller"), catalog, terminating));
 

@@ -6,6 +6,7 @@ use coracle_api::core::ObjectReference;
 use coracle_api::meta::{DeleteOptions, OwnerReference, Preconditions};
 use coracle_api::request::{ResourceName, Target};
 use coracle_api::{AnyKind, Kind, Object, Revision, Time};
+use serde_json::Value;
 
 /// The writes that bring one object nearer to what it asks for.
 #[derive(Debug, Default)]
@@ -18,6 +19,8 @@ pub struct Plan {
     pub warning: Option<Note>,
     /// The same for a normal event.
     pub notice: Option<Note>,
+    /// The same for events about other objects.
+    pub events: Vec<Event>,
     /// When the passing of time alone will call for another plan.
     pub wake_at: Option<Time>,
 }
@@ -59,7 +62,11 @@ pub struct Action {
 #[derive(Debug)]
 pub enum Operation {
     Create(Box<dyn AnyKind>),
+    /// For a custom resource.
+    CreateJson(Value),
     Update(Box<dyn AnyKind>),
+    /// A merge patch. It names no version only if nothing else writes its fields.
+    Merge(Value),
     /// An update for a role that may only patch. It cannot remove a field.
     MergeStatus(Box<dyn AnyKind>),
     SetOwners(Revision, Vec<OwnerReference>),

@@ -50,8 +50,9 @@ fn describe(Action { target, operation, .. }: &Action) -> String {
     let path = [&*target.resource.plural, &target.name, &target.subresource].join("/");
     let path = path.trim_end_matches('/');
     match operation {
-        Operation::Create(_) => format!("create {path}"),
+        Operation::Create(_) | Operation::CreateJson(_) => format!("create {path}"),
         Operation::MergeStatus(_) => format!("patch {path}"),
+        Operation::Merge(_) => format!("merge {path}"),
         Operation::Update(_) => format!("update {path}"),
         Operation::SetOwners(_, owners) => {
             let blocks = |block| if block == Some(true) { "!" } else { "" };
