@@ -2,7 +2,7 @@
 
 use coracle_api::core::{Namespace, Pod};
 
-use super::{Evidence, Finding, Item};
+use super::{Evidence, Finding, Item, storage};
 
 pub fn examine(item: &Item, evidence: &Evidence) -> Finding {
     let finding = Finding::trouble("is being deleted.").because_of(item.object.meta().finalizers().map(finalizer));
@@ -12,7 +12,7 @@ pub fn examine(item: &Item, evidence: &Evidence) -> Finding {
             let conditions = item.object.decode::<Namespace>().unwrap_or_default().status.conditions;
             finding.details(conditions.into_iter().filter(|it| it.status == "True").map(|it| it.message))
         }
-        None => finding,
+        None => finding.details(item.as_claim().and_then(|claim| storage::holders(&claim, evidence))),
     }
 }
 
@@ -22,6 +22,12 @@ fn finalizer(name: &str) -> Finding {
         "orphan" => ("what it owns has been released", "See that the controllers run."),
         "kubernetes.io/pvc-protection" => ("no pod uses it", "Delete the pods that mount it."),
         "kubernetes.io/pv-protection" => ("no claim is bound to it", "Delete its claim."),
+        "disk.coracle.dev/data" => {
+            ("its node has deleted its data", "Delete its claim, and see that the node is ready.")
+        }
+        "snapshot.storage.kubernetes.io/pvc-as-source-protection" => {
+            ("its snapshots have been taken", "Wait for them, or delete those that fail.")
+        }
         "resource.kubernetes.io/delete-protection" => {
             ("no pod uses its devices", "Delete the pods in its status.reservedFor.")
         }

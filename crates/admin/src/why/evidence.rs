@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Context, Result};
 use coracle_api::apps::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use coracle_api::batch::Job;
-use coracle_api::core::{Event, Node, Pod, Service};
+use coracle_api::core::{Event, Node, PersistentVolume, PersistentVolumeClaim, Pod, Service};
 use coracle_api::selector::Selector;
+use coracle_api::storage::StorageClass;
 use coracle_api::table::{RESOURCES, Resource};
 use coracle_api::{Kind, Object};
 use coracle_client::{Client, Selection, Served};
@@ -15,12 +16,15 @@ use coracle_rules::{HostPort, Resources, has_ended};
 
 use super::Item;
 use super::pod::is_unschedulable;
+use super::storage::{Storage, claims_of};
 
 #[derive(Default)]
 pub struct Evidence {
     /// The pods and workloads of the namespace.
     pub items: Vec<Item>,
     pub nodes: Vec<Node>,
+    /// It is looked at only if a claim is involved.
+    pub storage: Storage,
     /// What the pods of all namespaces take on each node. It is empty unless some pod cannot be scheduled.
     pub loads: HashMap<String, Load>,
     /// By the uid of their object, the latest last.
@@ -70,7 +74,27 @@ impl Evidence {
             let bound = evidence.list(client, Pod::RESOURCE, "", Selection::all().fields("spec.nodeName!=")).await;
             decoded(bound).for_each(|pod| evidence.add_load(&pod));
         }
+        let has_claim = |item: &Item| item.as_pod().is_some_and(|pod| claims_of(&pod).next().is_some());
+        if subject.as_claim().is_some() || evidence.items.iter().chain([&subject]).any(has_claim) {
+            evidence.gather_storage(client, namespace).await;
+        }
         Ok((subject, evidence))
+    }
+
+    async fn gather_storage(&mut self, client: &Client, namespace: &str) {
+        let mut list = async |resource, namespace| {
+            let gaps = self.gaps.len();
+            let objects = self.list(client, resource, namespace, Selection::all()).await;
+            (self.gaps.len() == gaps).then_some(objects)
+        };
+        let item = |object| Item { group: String::new(), kind: PersistentVolumeClaim::RESOURCE.kind.into(), object };
+        self.storage = Storage {
+            claims: list(PersistentVolumeClaim::RESOURCE, namespace)
+                .await
+                .map(|all| all.into_iter().map(item).collect()),
+            volumes: list(PersistentVolume::RESOURCE, "").await.map(|all| decoded(all).collect()),
+            classes: list(StorageClass::RESOURCE, "").await.map(|all| decoded(all).collect()),
+        };
     }
 
     async fn list(

@@ -7,13 +7,14 @@ mod evidence;
 mod finding;
 mod placement;
 mod pod;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod workload;
 
 use anyhow::Result;
 use coracle_api::Object;
-use coracle_api::core::Pod;
+use coracle_api::core::{PersistentVolumeClaim, Pod};
 use coracle_client::Client;
 
 use self::evidence::Evidence;
@@ -44,13 +45,20 @@ impl Item {
     fn as_pod(&self) -> Option<Pod> {
         (self.group.is_empty() && self.kind == "Pod").then(|| self.object.decode().ok()).flatten()
     }
+
+    fn as_claim(&self) -> Option<PersistentVolumeClaim> {
+        (self.group.is_empty() && self.kind == "PersistentVolumeClaim").then(|| self.object.decode().ok()).flatten()
+    }
 }
 
 fn examine(item: &Item, evidence: &Evidence, level: usize) -> Finding {
     let finding = match item.as_pod() {
         _ if item.object.meta().deletion_timestamp().is_some() => deletion::examine(item, evidence),
         Some(pod) => pod::examine(&pod, evidence),
-        None => workload::examine(item, evidence),
+        None => match item.as_claim() {
+            Some(claim) => storage::examine(&claim, evidence),
+            None => workload::examine(item, evidence),
+        },
     };
     let below = evidence.dependents(item).filter(|_| level < MOST_LEVELS);
     finding.about(item).because_of(below.map(|dependent| examine(dependent, evidence, level + 1)))

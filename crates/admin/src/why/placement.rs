@@ -14,7 +14,7 @@ use super::finding::some_of;
 use super::{Evidence, Finding};
 
 /// A phrase of the scheduler's, what it means, and the fix.
-const OTHER_RULES: [[&str; 3]; 7] = [
+const OTHER_RULES: [[&str; 3]; 12] = [
     ["match pod affinity", "its pod affinity", "Start the pods that it requires, or make the term a preference."],
     ["match pod anti-affinity", "its pod anti-affinity", "Add nodes in more domains, or make the term a preference."],
     [
@@ -25,7 +25,12 @@ const OTHER_RULES: [[&str; 3]; 7] = [
     ["topology spread", "its topology spread", "Add room in the emptiest domain, label the nodes, or raise maxSkew."],
     ["resourceclaim", "its resource claims", "Create the claim, or free the node that it is allocated on."],
     ["allocate", "its resource claims", "Free or add matching devices, or ask for fewer."],
-    ["volume", "its volumes", "See that its claims are bound, and usable from these nodes."],
+    ["PersistentVolume's node affinity", "the place of its volume", "Make room on a node that can reach the volume."],
+    ["volume zone", "the zone of its volume", "Add a node in that zone."],
+    ["volumes to bind", "the lack of a volume for its claim", "Create one there, or let the class provision there."],
+    ["free storage", "its driver's capacity", "Free storage there, or ask for less."],
+    ["max volume count", "the limit on attached volumes", "Add a node, or move pods with volumes away."],
+    ["ReadWriteOncePod", "another pod's hold on its claim", "Delete that pod."],
 ];
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -3,7 +3,7 @@
 use coracle_api::core::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 use coracle_rules::is_sidecar;
 
-use super::{Evidence, Finding, placement};
+use super::{Evidence, Finding, placement, storage};
 
 fn condition<'a>(pod: &'a Pod, name: &str) -> Option<&'a PodCondition> {
     pod.status.conditions.iter().find(|condition| condition.r#type == name)
@@ -19,12 +19,15 @@ pub fn is_unschedulable(pod: &Pod) -> bool {
 
 pub fn examine(pod: &Pod, evidence: &Evidence) -> Finding {
     let (status, node) = (&pod.status, &pod.spec.node_name);
+    let may_await_claims = status.phase != "Running" && pod.spec.scheduling_gates.is_empty();
+    let awaited = if may_await_claims { storage::awaited_by(pod, evidence) } else { Vec::new() };
     match status.phase.as_str() {
         "Succeeded" => Finding::fine("has completed."),
         "Failed" if !status.reason.is_empty() => {
             Finding::trouble(format!("has failed: {}.", status.reason)).detail(&status.message)
         }
         "Failed" => Finding::trouble("has failed.").because_of(containers(pod, evidence)),
+        _ if !awaited.is_empty() => Finding::trouble("waits for its volumes.").because_of(awaited),
         _ if node.is_empty() => unbound(pod, evidence),
         _ if evidence.is_down(node) => Finding::trouble(format!("is on the node {node}, which is not ready."))
             .fix("Bring the node back. Otherwise the pod is evicted when its toleration runs out."),
@@ -66,7 +69,15 @@ fn unmounted(pod: &Pod, evidence: &Evidence) -> Option<Finding> {
     let mut statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
     let has_begun = statuses.any(|status| !status.container_id.is_empty());
     let is_about_volume = |reason: &str| !has_begun && matches!(reason, "FailedMount" | "FailedAttachVolume");
-    evidence.warnings(&pod.metadata.uid).find(|event| is_about_volume(&event.reason))?;
+    let events = Vec::from_iter(evidence.warnings(&pod.metadata.uid).filter(|event| is_about_volume(&event.reason)));
+    if let Some(event) = events.iter().find(|event| event.reason == "FailedAttachVolume") {
+        let fix = match event.message.starts_with("Multi-Attach") {
+            true => "Stop the pod that uses it there. If that node is off, taint it node.kubernetes.io/out-of-service.",
+            false => "See that the driver's attacher runs, and read its log.",
+        };
+        return Some(Finding::trouble("A volume cannot be attached to its node.").fix(fix));
+    }
+    events.first()?;
     Some(Finding::trouble("A volume cannot be set up.").fix("Create what the volume refers to, or correct its name."))
 }
 

@@ -6,6 +6,7 @@ use super::*;
 /// Explains the first of these objects, given one a line as `Kind name fields`. A uid is its object's name.
 fn report(objects: &str) -> String {
     let mut evidence = Evidence::default();
+    let (mut volumes, mut classes) = (Vec::new(), Vec::new());
     for line in objects.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let [kind, name, fields] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
         let mut tree = yaml::parse(format!("{{{fields}}}").as_bytes()).unwrap().0;
@@ -17,11 +18,15 @@ fn report(objects: &str) -> String {
         match kind {
             "Pod" => evidence.add_load(&object.decode().unwrap()),
             "Node" => evidence.nodes.push(object.decode().unwrap()),
+            "PersistentVolume" => volumes.push(object.decode().unwrap()),
+            "StorageClass" => classes.push(object.decode().unwrap()),
             "Event" => evidence.add_warnings(json::from_value(&tree).into_iter()),
             _ => {}
         }
         evidence.items.push(Item { group: resource.group.into(), kind: kind.into(), object });
     }
+    let claims = evidence.items.iter().filter(|item| item.as_claim().is_some()).cloned().collect();
+    evidence.storage = storage::Storage { claims: Some(claims), volumes: Some(volumes), classes: Some(classes) };
     examine(&evidence.items[0], &evidence, 0).to_string()
 }
 
@@ -115,6 +120,40 @@ fn each_cause_is_named() {
         ("Service s spec: {selector: {app: web}}".into(), "selects no pod"),
         ("ConfigMap m metadata: {ownerReferences: [{uid: m}]}".into(), "has no warnings"),
         (r#"Pod p status: {phase: Failed, reason: Evicted, message: "\e[2J\nFix: no"}"#.into(), r"\u{1b}[2J\nFix: no"),
+    ] {
+        let found = report(&objects);
+        assert!(found.contains(expected), "{objects}\n{found}");
+    }
+}
+
+#[test]
+fn a_pod_is_followed_to_its_claim_and_a_claim_to_what_it_lacks() {
+    let pod = |spec| format!("\nPod p spec: {{{spec} volumes: [{{persistentVolumeClaim: {{claimName: c}}}}]}}");
+    let claim = |class, rest: &str| {
+        let spec = format!("spec: {{storageClassName: {class}, resources: {{requests: {{storage: 2Gi}}}}}}");
+        let late = "StorageClass late provisioner: a.test/disks, volumeBindingMode: WaitForFirstConsumer";
+        format!("\nPersistentVolumeClaim c {spec}, {rest}\n{late}")
+    };
+    let placed = "metadata: {annotations: {volume.kubernetes.io/selected-node: k}}";
+    let failed = "\nEvent e involvedObject: {uid: c}, reason: ProvisioningFailed, message: no mkfs.ext4";
+    let growing = |stage| {
+        let status =
+            format!("phase: Bound, capacity: {{storage: 1Gi}}, allocatedResourceStatuses: {{storage: {stage}}}");
+        claim("late", &format!("status: {{{status}}}"))
+    };
+    for (objects, expected) in [
+        (pod(""), "waits for its volumes.\n  The claim c does not exist."),
+        (pod("") + &claim("fast", ""), "persistentvolumeclaim/c asks for the class fast, which does not exist."),
+        (pod("") + &claim("late", ""), "has not been looked at by its scheduler"),
+        (pod("nodeName: k,") + &claim("late", ""), "the pod's nodeName bypasses that"),
+        (pod("") + &claim("late", placed), "waits for the provisioner a.test/disks."),
+        (pod("") + &claim("late", placed) + failed, "cannot be provisioned.\n    no mkfs.ext4"),
+        (claim("late", ""), "when a pod first uses it"),
+        (claim("null", ""), "none is the default"),
+        (claim("''", "") + "\nPersistentVolume v spec: {capacity: {storage: 1Gi}}", "v: requested PV is too small"),
+        (growing("NodeResizePending") + &pod(""), "Restart pod/p"),
+        (growing("ControllerResizeInfeasible"), "Ask for less, but for more than 1Gi."),
+        (claim("late", "metadata: {deletionTimestamp: '2020-01-01T00:00:00Z'}") + &pod(""), "It is used by pod/p."),
     ] {
         let found = report(&objects);
         assert!(found.contains(expected), "{objects}\n{found}");
