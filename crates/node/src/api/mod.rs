@@ -1,10 +1,11 @@
-//! The node's HTTPS API, with the kubelet's paths: health, pods, logs, exec, attach and port-forward.
+//! The node's HTTPS API, with the kubelet's paths: health, pods, usage, logs, exec, attach and port-forward.
 
 mod access;
 mod logs;
 mod query;
 mod reply;
 mod sessions;
+mod stats;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ use tokio_rustls::TlsAcceptor;
 pub use self::access::Gate;
 use self::query::Query;
 use self::reply::{Failure, Reply};
+use self::stats::Reports;
 use self::target::Target;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,11 +53,19 @@ pub async fn serve(
     gate: Gate,
     pods: Arc<dyn Pods>,
     runtime: Arc<dyn Runtime>,
+    reports: Arc<dyn Reports>,
 ) {
     let mut tls = tls.clone();
     // HTTP/2 cannot upgrade.
     tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-    let api = Arc::new(Api { tls: Arc::new(tls).into(), gate, pods, runtime, log_changes: logs::Changes::default() });
+    let api = Arc::new(Api {
+        tls: Arc::new(tls).into(),
+        gate,
+        pods,
+        runtime,
+        reports,
+        log_changes: logs::Changes::default(),
+    });
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     let mut connections = JoinSet::new();
     loop {
@@ -80,6 +90,7 @@ struct Api {
     gate: Gate,
     pods: Arc<dyn Pods>,
     runtime: Arc<dyn Runtime>,
+    reports: Arc<dyn Reports>,
     log_changes: logs::Changes,
 }
 
@@ -132,7 +143,10 @@ impl Api {
             ["portForward", namespace, name, ref uid @ ..] => {
                 sessions::port_forward(&find(namespace, name, uid)?, &query, &mut request)
             }
-            _ => Err(Failure::not_found(format!("the node has no path {:?}", uri.path()))),
+            _ => {
+                let report = self.reports.serve(&*self.pods, &segments, &query).await;
+                report.ok_or_else(|| Failure::not_found(format!("the node has no path {:?}", uri.path())))
+            }
         }
     }
 }

@@ -11,8 +11,8 @@ use coracle_client::{Client, Discovery, Transport};
 use coracle_pki::tls::{ClientCertificate, client_config, server_config};
 use coracle_pki::{Authority, Credential, Identity};
 use coracle_runtime::{
-    Connection, ContainerConfig, ContainerId, ExecConfig, Result, SandboxConfig, SandboxId, SandboxStatus, Session,
-    Streams,
+    Connection, ContainerConfig, ContainerId, Detail, ExecConfig, Result, SandboxConfig, SandboxId, SandboxStatus,
+    SandboxUsage, Session, Streams,
 };
 use futures_util::future::BoxFuture;
 use serde_json::json;
@@ -48,11 +48,20 @@ impl Runtime for NoSandboxes {
     async fn stop_sandbox(&self, _: &SandboxId) -> Result<()> { unreachable!() }
     async fn remove_sandbox(&self, _: &SandboxId) -> Result<()> { unreachable!() }
     async fn run_container(&self, _: &SandboxId, _: ContainerConfig) -> Result<ContainerId> { unreachable!() }
+    async fn resize(&self, _: &SandboxId, _: coracle_runtime::Resize) -> Result<()> { unreachable!() }
     async fn stop_container(&self, _: &ContainerId, _: Duration) -> Result<()> { unreachable!() }
     async fn remove_container(&self, _: &ContainerId) -> Result<()> { unreachable!() }
+    async fn usage(&self, _: &SandboxId, _: Detail) -> Result<SandboxUsage> { unreachable!() }
     async fn exec(&self, _: &ContainerId, _: ExecConfig) -> Result<Session> { unreachable!() }
     async fn attach(&self, _: &ContainerId, _: Streams) -> Result<Session> { unreachable!() }
     async fn connect(&self, _: &SandboxId, _: u16) -> Result<Box<dyn Connection>> { unreachable!() }
+}
+
+#[async_trait::async_trait]
+impl Reports for NoSandboxes {
+    async fn serve(&self, _: &dyn Pods, path: &[&str], _: &Query) -> Option<Reply> {
+        matches!(path, ["stats" | "metrics" | "configz", ..]).then(|| reply::text("a report"))
+    }
 }
 
 /// An API server to which the token `t` belongs to the user `get:pods`, and a user's name says what it may do.
@@ -95,7 +104,7 @@ async fn ask(authority: &Authority, credential: Option<&Credential>, request: &s
     };
     let gate = Gate { client: Client::new(Arc::new(Reviews)), node_name: "n".into() };
     tokio::select! {
-        () = serve(listener, &tls, gate, Arc::new(PendingPod), Arc::new(NoSandboxes)) => unreachable!(),
+        () = serve(listener, &tls, gate, Arc::new(PendingPod), Arc::new(NoSandboxes), Arc::new(NoSandboxes)) => unreachable!(),
         answer = exchange => answer,
     }
 }
@@ -123,6 +132,10 @@ async fn every_call_needs_a_user_with_the_right_to_it() {
         (Some("nobody"), "GET /pods", 403),
         (Some("get:pods"), "GET /containerLogs/shop/web/app", 403),
         (Some("get:proxy"), "GET /pods", 200),
+        (Some("get:stats"), "GET /stats/summary", 200),
+        (Some("get:stats"), "GET /metrics/resource", 403),
+        (Some("get:metrics"), "GET /metrics/resource", 200),
+        (Some("get:metrics"), "GET /configz", 403),
         (Some("get:proxy"), "GET /exec/shop/web/app", 403),
         (Some("get:proxy"), "GET //%65xec/shop/web/app", 403),
         (Some("create:proxy"), "GET /exec/shop/web/app", 400),

@@ -14,12 +14,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use super::target::connect;
 use super::tls::TRUSTING;
 
+pub const PROBE_AGENT: &str = "kube-probe/1.34";
 const MOST_REDIRECTS: usize = 10;
 const MOST_BODY: usize = 10 << 10;
 const NOT_IN_TARGET: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
-/// The status of the answer. Redirects are followed as long as they stay on the host.
-pub async fn get(host: &str, port: u16, action: &HTTPGetAction, agent: &str) -> Result<u16, String> {
+/// The status of the answer, and its body if that is short. Redirects are followed as long as they stay on the host.
+pub async fn get(host: &str, port: u16, action: &HTTPGetAction, agent: &str) -> Result<(u16, String), String> {
     let path = action.path.strip_prefix('/').unwrap_or(&action.path);
     let mut place = Place { port, is_secure: action.scheme == "HTTPS", target: format!("/{path}") };
     for _ in 0..=MOST_REDIRECTS {
@@ -34,10 +35,11 @@ pub async fn get(host: &str, port: u16, action: &HTTPGetAction, agent: &str) -> 
         } else {
             exchange(stream, request).await?
         };
-        let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+        let code = response.status().as_u16();
+        let location = response.headers().get(LOCATION).filter(|_| matches!(code, 301..=303 | 307 | 308));
         match location.and_then(|location| place.follow(location.to_str().ok()?, host)) {
             Some(next) => place = next,
-            None => return Ok(response.status().as_u16()),
+            None => return Ok((code, String::from_utf8_lossy(response.body()).into_owned())),
         }
     }
     Err(format!("stopped after {MOST_REDIRECTS} redirects"))
@@ -75,7 +77,7 @@ fn authority(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-/// The user's headers replace the usual ones of the same name. An empty `Accept` sends none.
+/// The user's headers replace the usual ones of the same name. An empty `Accept` or `User-Agent` sends none.
 fn headers(action: &HTTPGetAction, authority: String, agent: &str) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     for header in &action.http_headers {
@@ -84,8 +86,10 @@ fn headers(action: &HTTPGetAction, authority: String, agent: &str) -> Result<Hea
     for (name, value) in [(HOST, &*authority), (USER_AGENT, agent), (ACCEPT, "*/*"), (CONNECTION, "close")] {
         headers.entry(name).or_insert(value.parse().map_err(text)?);
     }
-    if headers.get(ACCEPT).is_some_and(HeaderValue::is_empty) {
-        headers.remove(ACCEPT);
+    for name in [ACCEPT, USER_AGENT] {
+        if headers.get(&name).is_some_and(HeaderValue::is_empty) {
+            headers.remove(name);
+        }
     }
     Ok(headers)
 }
@@ -94,13 +98,13 @@ fn headers(action: &HTTPGetAction, authority: String, agent: &str) -> Result<Hea
 async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     request: Request<Empty<Bytes>>,
-) -> Result<Response<()>, String> {
+) -> Result<Response<Bytes>, String> {
     let (mut sender, connection) =
         http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream)).await.map_err(text)?;
     drive(connection, async {
         let (head, body) = sender.send_request(request).await.map_err(text)?.into_parts();
-        let _ = Limited::new(body, MOST_BODY).collect().await;
-        Ok(Response::from_parts(head, ()))
+        let body = Limited::new(body, MOST_BODY).collect().await;
+        Ok(Response::from_parts(head, body.map(|body| body.to_bytes()).unwrap_or_default()))
     })
     .await
 }
@@ -113,6 +117,7 @@ pub async fn grpc_health(host: &str, port: u16, service: &str) -> Result<(), Str
     let request = Request::post(format!("http://{}/grpc.health.v1.Health/Check", authority(host, port)))
         .header(CONTENT_TYPE, "application/grpc")
         .header(TE, "trailers")
+        .header(USER_AGENT, PROBE_AGENT)
         .body(Full::new(Bytes::from(frame)))
         .map_err(text)?;
     let stream = TokioIo::new(connect(host, port).await?);
@@ -124,6 +129,7 @@ pub async fn grpc_health(host: &str, port: u16, service: &str) -> Result<(), Str
         match (status.map(String::from), &*body.to_bytes()) {
             (Some(code), _) if code != "0" => Err(format!("the health check failed with gRPC status {code}")),
             (Some(_), [0, _, _, _, _, 8, 1, ..]) => Ok(()),
+            (Some(_), [0, _, _, _, _, 8, 2, ..]) => Err(r#"service unhealthy (responded with "NOT_SERVING")"#.into()),
             _ => Err("service unhealthy".into()),
         }
     })
@@ -178,7 +184,46 @@ mod tests {
                 async |_| Response::builder().status(302).header(LOCATION, "http://127.0.0.2:1/").body(String::new());
             serve::http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(redirect)).await
         });
-        assert_eq!(get("127.0.0.1", port, &parse("scheme: HTTPS"), "test").await, Ok(302));
+        assert_eq!(get("127.0.0.1", port, &parse("scheme: HTTPS"), "test").await, Ok((302, String::new())));
+    }
+
+    #[test]
+    fn a_users_header_replaces_the_usual_one_whatever_its_case() {
+        let sent = |given: &str| {
+            let headers = headers(&parse(&format!("httpHeaders: [{given}]")), "h:1".into(), "agent").unwrap();
+            let mut lines =
+                Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}={}", value.to_str().unwrap())));
+            lines.sort();
+            lines.join(" ").replace("connection=close ", "")
+        };
+        assert_eq!(sent(""), "accept=*/* host=h:1 user-agent=agent");
+        let own =
+            "{name: aCCept, value: a}, {name: ACCEPT, value: b}, {name: host, value: c}, {name: user-agent, value: d}";
+        assert_eq!(sent(own), "accept=a accept=b host=c user-agent=d");
+        assert_eq!(sent("{name: accept}, {name: USER-AGENT}"), "host=h:1");
+    }
+
+    #[tokio::test]
+    async fn redirects_on_the_host_are_followed_but_not_for_ever() {
+        let (listener, port) = listen().await;
+        let answer = async |request: Request<Incoming>| {
+            let (code, to) = match &*request.uri().to_string() {
+                "/a/first?x=%20" => (307, "second"),
+                "/a/second" => (500, ""),
+                "/cached" => (304, "/loop"),
+                _ => (302, "/loop"),
+            };
+            Response::builder().status(code).header(LOCATION, to).body(String::from("text"))
+        };
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let _ = serve::http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(answer)).await;
+            }
+        });
+        let ask = async |path| get("127.0.0.1", port, &parse(&format!("path: '{path}'")), "test").await;
+        assert_eq!(ask("a/first?x= ").await, Ok((500, "text".into())));
+        assert_eq!(ask("/cached").await.unwrap().0, 304);
+        assert_eq!(ask("/loop").await.unwrap_err(), "stopped after 10 redirects");
     }
 
     /// Knows the services `up` and `down`.
@@ -202,7 +247,7 @@ mod tests {
             }
         });
         assert_eq!(grpc_health("127.0.0.1", port, "up").await, Ok(()));
-        assert_eq!(grpc_health("127.0.0.1", port, "down").await.unwrap_err(), "service unhealthy");
+        assert!(grpc_health("127.0.0.1", port, "down").await.unwrap_err().contains("NOT_SERVING"));
         assert!(grpc_health("127.0.0.1", port, "other").await.unwrap_err().ends_with("status 5"));
     }
 }

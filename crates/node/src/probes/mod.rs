@@ -1,5 +1,6 @@
 //! Probes and lifecycle hooks.
 
+mod counts;
 mod http;
 mod schedule;
 mod target;
@@ -11,10 +12,27 @@ use coracle_api::core::{Container, Probe};
 use coracle_runtime::SandboxStatus;
 use tokio::sync::{Mutex, mpsc, watch};
 
+pub use self::counts::{DURATION_BOUNDS, ProbeCounts, Subject, Tally};
 use self::schedule::Schedule;
 pub use self::target::Target;
 use crate::lifecycle::{Health, Outcome, ProbeFailure};
 use crate::time::{between, seconds};
+
+/// How one probe has ended. Each text is for an event.
+#[derive(Debug, PartialEq, Eq)]
+enum Finding {
+    Passed,
+    Warned(String),
+    Failed(String),
+    /// The container could not be asked, which says nothing about its health.
+    Errored(String),
+}
+
+impl From<Result<(), String>> for Finding {
+    fn from(result: Result<(), String>) -> Self {
+        result.map_or_else(Self::Failed, |()| Self::Passed)
+    }
+}
 
 /// Runs the probes of one run of a container.
 pub struct Prober {
@@ -86,17 +104,26 @@ impl Prober {
     }
 
     /// Probes until the verdict changes.
-    async fn next_verdict(&self, kind: &str, probe: &Probe, schedule: &mut Schedule) -> bool {
+    async fn next_verdict(&self, kind: &'static str, probe: &Probe, schedule: &mut Schedule) -> bool {
         loop {
             tokio::time::sleep(schedule.wait(self.age())).await;
+            let (began, events) = (Instant::now(), &self.target.events);
             // Boxed, so that a prober that waits does not hold the room for a connection.
-            let result = Box::pin(self.target.check(&probe.probe_handler, seconds(probe.timeout_seconds.max(1)))).await;
-            if let Err(cause) = &result
-                && !schedule.is_early()
-            {
-                self.target.events.warning("Unhealthy", format!("{kind} probe failed: {cause}"));
+            let finding =
+                Box::pin(self.target.check(&probe.probe_handler, seconds(probe.timeout_seconds.max(1)))).await;
+            let has_passed = matches!(finding, Finding::Passed | Finding::Warned(_));
+            if has_passed || !schedule.is_early() {
+                self.target.count(kind, &finding, began.elapsed());
+                match &finding {
+                    Finding::Passed => {}
+                    Finding::Warned(text) => events.warning("ProbeWarning", format!("{kind} probe warning: {text}")),
+                    Finding::Failed(text) => events.warning("Unhealthy", format!("{kind} probe failed: {text}")),
+                    Finding::Errored(text) => events.warning("Unhealthy", format!("{kind} probe errored: {text}")),
+                }
             }
-            if let Some(verdict) = schedule.record(result.is_ok(), self.age()) {
+            if matches!(finding, Finding::Errored(_)) {
+                schedule.skip(self.age());
+            } else if let Some(verdict) = schedule.record(has_passed, self.age()) {
                 return verdict;
             }
         }

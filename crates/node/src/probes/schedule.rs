@@ -50,6 +50,13 @@ impl Schedule {
         self.early_at().unwrap_or(self.regular_at).saturating_sub(age)
     }
 
+    /// Passes over a run that had no result.
+    pub fn skip(&mut self, age: Duration) {
+        let before = (self.verdict, self.streak);
+        self.record(false, age);
+        (self.verdict, self.streak) = before;
+    }
+
     /// Takes the result of the next run, and gives the verdict if that changes it.
     pub fn record(&mut self, success: bool, age: Duration) -> Option<bool> {
         if let Some((_, gap)) = self.early.filter(|_| self.is_early() && !success) {
@@ -93,6 +100,21 @@ mod tests {
     #[test]
     fn early_failures_take_nothing_from_the_time_allowed_to_start() {
         assert_eq!(verdicts("failureThreshold: 3", None, 0..0), [(30_000, false)]);
+    }
+
+    #[test]
+    fn only_results_in_a_row_count_and_a_run_without_one_changes_nothing() {
+        let mut schedule = Schedule::new(&parse("periodSeconds: 1, failureThreshold: 2"), Some(true), Duration::ZERO);
+        let mut age = Duration::ZERO;
+        let verdicts = [Some(false), Some(true), None, None, Some(false), None, Some(false)].map(|result| {
+            age += schedule.wait(age);
+            match result {
+                Some(success) => return schedule.record(success, age),
+                None => schedule.skip(age),
+            }
+            None
+        });
+        assert_eq!((verdicts, age.as_secs()), ([None, None, None, None, None, None, Some(false)], 7));
     }
 
     #[test]

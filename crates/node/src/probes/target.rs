@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_api::IntOrString;
-use coracle_api::core::{Container, ContainerPort, HTTPGetAction, LifecycleHandler, Pod, ProbeHandler};
+use coracle_api::core::{Container, ContainerPort, LifecycleHandler, Pod, ProbeHandler};
 use coracle_runtime::{ContainerId, ExecConfig, Output, Streams};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use super::http;
+use super::{Finding, Subject, http};
 use crate::time::seconds;
 use crate::worker::{Events, PodContext};
 
@@ -21,6 +21,7 @@ pub struct Target {
     context: Arc<PodContext>,
     pub(super) id: ContainerId,
     pub(super) events: Events,
+    name: String,
     address: String,
     ports: Vec<ContainerPort>,
     /// The literal variables, which commands of probes can refer to.
@@ -31,6 +32,7 @@ impl Target {
     pub fn new(context: Arc<PodContext>, pod: &Pod, spec: &Container, id: ContainerId) -> Self {
         Self {
             events: context.container_events(pod, &spec.name),
+            name: spec.name.clone(),
             address: pod.status.pod_ip.clone(),
             ports: spec.ports.clone(),
             variables: spec.env.iter().map(|variable| (variable.name.clone(), variable.value.clone())).collect(),
@@ -39,37 +41,51 @@ impl Target {
         }
     }
 
-    pub(super) async fn check(&self, handler: &ProbeHandler, timeout: Duration) -> Result<(), String> {
-        let check = async {
-            if let Some(exec) = &handler.exec {
-                self.exec(exec.command.iter().map(|word| self.expand(word)).collect()).await
-            } else if !self.context.node.network.carries_traffic() {
-                Ok(())
-            } else if let Some(get) = &handler.http_get {
-                match self.get(get, "kube-probe/1.34").await? {
-                    200..400 => Ok(()),
-                    code => Err(format!("HTTP probe failed with statuscode: {code}")),
-                }
-            } else if let Some(tcp) = &handler.tcp_socket {
-                connect(self.host(&tcp.host), self.port(&tcp.port)?).await.map(drop)
-            } else if let Some(grpc) = &handler.grpc {
-                let service = grpc.service.as_deref().unwrap_or_default();
-                http::grpc_health(&self.address, self.port(&grpc.port.into())?, service).await
-            } else {
-                Err("the probe has no handler".into())
+    pub(super) async fn check(&self, handler: &ProbeHandler, timeout: Duration) -> Finding {
+        match tokio::time::timeout(timeout, self.ask(handler)).await {
+            Ok(asked) => asked.unwrap_or_else(Finding::Errored),
+            Err(_) => Finding::Failed(format!("timed out after {timeout:?}")),
+        }
+    }
+
+    /// Fails if the question cannot be put at all.
+    async fn ask(&self, handler: &ProbeHandler) -> Result<Finding, String> {
+        Ok(if let Some(exec) = &handler.exec {
+            self.exec(exec.command.iter().map(|word| self.expand(word)).collect()).await?.into()
+        } else if !self.context.node.network.carries_traffic() {
+            Finding::Passed
+        } else if let Some(get) = &handler.http_get {
+            match http::get(self.host(&get.host), self.port(&get.port)?, get, http::PROBE_AGENT).await {
+                Ok((200..300, _)) => Finding::Passed,
+                Ok((300..400, body)) => Finding::Warned(format!("Probe terminated redirects, Response body: {body}")),
+                Ok((code, _)) => Finding::Failed(format!("HTTP probe failed with statuscode: {code}")),
+                Err(cause) => Finding::Failed(cause),
             }
-        };
-        tokio::time::timeout(timeout, check).await.unwrap_or_else(|_| Err(format!("timed out after {timeout:?}")))
+        } else if let Some(tcp) = &handler.tcp_socket {
+            connect(self.host(&tcp.host), self.port(&tcp.port)?).await.map(drop).into()
+        } else if let Some(grpc) = &handler.grpc {
+            let service = grpc.service.as_deref().unwrap_or_default();
+            http::grpc_health(&self.address, self.port(&grpc.port.into())?, service).await.into()
+        } else {
+            Finding::Errored("the probe has no handler".into())
+        })
+    }
+
+    pub(super) fn count(&self, kind: &'static str, finding: &Finding, took: Duration) {
+        let [pod_uid, namespace, pod] =
+            [self.context.uid(), self.context.namespace(), self.context.name()].map(String::from);
+        let subject = Subject { pod_uid, namespace, pod, container: self.name.clone(), kind };
+        self.context.node.probe_counts.record(subject, finding, took);
     }
 
     pub async fn run_hook(&self, hook: &LifecycleHandler) -> Result<(), String> {
         if let Some(exec) = &hook.exec {
-            self.exec(exec.command.clone()).await
+            self.exec(exec.command.clone()).await?
         } else if hook.http_get.is_some() && !self.context.node.network.carries_traffic() {
             Ok(())
         } else if let Some(get) = &hook.http_get {
             // Any answer will do, as upstream.
-            Box::pin(self.get(get, "kube-lifecycle/1.34")).await.map(drop)
+            Box::pin(http::get(self.host(&get.host), self.port(&get.port)?, get, "kube-lifecycle/1.34")).await.map(drop)
         } else if let Some(sleep) = &hook.sleep {
             tokio::time::sleep(seconds(sleep.seconds)).await;
             Ok(())
@@ -83,7 +99,8 @@ impl Target {
         crate::spec::expand(word, lookup, 1 << 20).unwrap_or_else(|| word.into())
     }
 
-    async fn exec(&self, command: Vec<String>) -> Result<(), String> {
+    /// The outer error is that of a command that could not be run.
+    async fn exec(&self, command: Vec<String>) -> Result<Result<(), String>, String> {
         let config = ExecConfig { command, streams: Streams { stdin: false, stdout: true, stderr: true }, tty: false };
         let session = self.context.node.runtime.exec(&self.id, config).await.map_err(|error| error.to_string())?;
         let (mut stdout, mut stderr, mut exit) = (Vec::new(), Vec::new(), session.exit);
@@ -100,15 +117,11 @@ impl Target {
                 }
             }
         };
-        match code.map_err(|error| error.to_string())? {
+        Ok(match code.map_err(|error| error.to_string())? {
             0 => Ok(()),
             code if stdout.is_empty() && stderr.is_empty() => Err(format!("the command exited with {code}")),
             _ => Err(String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned()),
-        }
-    }
-
-    async fn get(&self, action: &HTTPGetAction, agent: &str) -> Result<u16, String> {
-        http::get(self.host(&action.host), self.port(&action.port)?, action, agent).await
+        })
     }
 
     fn host<'a>(&'a self, chosen: &'a str) -> &'a str {
