@@ -6,7 +6,7 @@ use coracle_api::{
     ApiError,
     request::{Action, PatchType, Reply, Request, Target, WatchEvent, WatchStream},
 };
-use coracle_client::{Discovery, Transport};
+use coracle_client::{Discovery, JsonRead, Transport};
 use coracle_store::EventKind;
 use futures_util::{StreamExt, future::BoxFuture, stream};
 use uuid::Uuid;
@@ -65,6 +65,7 @@ impl Transport for Local {
             options.field_manager.clone_from(&self.manager);
         }
         Box::pin(async move {
+            self.pipeline.store.catch_up().await.map_err(ApiError::unavailable)?;
             let resource = &request.target.resource;
             if let Some(backend) = self.pipeline.backend(&resource.group, &resource.version) {
                 return Box::pin(backend.call(&self.pipeline, &self.caller.user, request)).await;
@@ -77,6 +78,10 @@ impl Transport for Local {
                 Outcome::Watch(watcher) => Reply::Watch(events(watcher)),
             })
         })
+    }
+
+    fn read_json(&self, read: JsonRead) -> BoxFuture<'_, Result<serde_json::Value, ApiError>> {
+        Box::pin(self.pipeline.read_json(&self.caller.user, read))
     }
 
     fn discover(&self) -> BoxFuture<'_, Result<Discovery, ApiError>> {

@@ -18,6 +18,7 @@ use crate::{
 pub type AnyError = Box<dyn Error + Send + Sync>;
 pub type Body = UnsyncBoxBody<Bytes, AnyError>;
 
+#[derive(Clone)]
 pub struct Relay(Pool<Body>);
 
 impl Relay {

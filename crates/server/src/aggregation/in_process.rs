@@ -9,10 +9,11 @@ use coracle_api::{
     ApiError, Described, Object,
     authentication::UserInfo,
     json,
-    meta::{PartialObjectMetadata, Status},
+    meta::{ListOptions, PartialObjectMetadata, Status},
     request::{Action, Body, INITIAL_EVENTS_END, Page, Reply, Request, WatchEvent, WatchStream},
     table::{MESSAGES, MessageType},
 };
+use coracle_client::JsonRead;
 use futures_util::{StreamExt, TryStreamExt};
 use http::{HeaderValue, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
@@ -32,11 +33,32 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
+impl Pipeline {
+    /// Only APIs that are not in the catalog are read in this way.
+    pub async fn read_json(&self, user: &UserInfo, read: JsonRead) -> Result<Value, ApiError> {
+        let (target, verb) = (&read.target, if read.target.name.is_empty() { "list" } else { "get" });
+        let option = |name| read.query.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone());
+        let [label_selector, field_selector] =
+            ["labelSelector", "fieldSelector"].map(|it| option(it).unwrap_or_default());
+        self.authorize(user, &Attributes::of_target(verb, target, &field_selector, &label_selector)).await?;
+        if self.serves_usage_at(&target.resource) {
+            let options = ListOptions { label_selector, field_selector, ..ListOptions::default() };
+            return Ok(json::to_value(&*self.usage(verb, target, &options).await?)?);
+        }
+        let backend =
+            self.backend(&target.resource.group, &target.resource.version).ok_or_else(ApiError::no_such_path)?;
+        in_time(async {
+            let answer = backend.serve(self, user, read.to_http()?.map(relay::whole)).await?;
+            tree(answer.status(), answer.into_body()).await
+        })
+        .await
+    }
+}
+
 impl Backend {
     pub async fn call(&self, pipeline: &Pipeline, user: &UserInfo, request: Request) -> Result<Reply, ApiError> {
         pipeline.authorize(user, &Attributes::of_request(&request)).await?;
-        let late = |_| ApiError::new(504, "Timeout", format!("no reply within {PATIENCE:?}"));
-        timeout(PATIENCE, self.exchange(pipeline, user, request)).await.map_err(late)?
+        in_time(self.exchange(pipeline, user, request)).await
     }
 
     async fn exchange(&self, pipeline: &Pipeline, user: &UserInfo, mut request: Request) -> Result<Reply, ApiError> {
@@ -53,13 +75,7 @@ impl Backend {
         if is_watch && head.status.is_success() {
             return Ok(Reply::Watch(events(body)));
         }
-        let text = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(ApiError::unavailable)?.to_bytes();
-        if !head.status.is_success() {
-            let status = json::from_slice::<Status>(&text).ok().filter(|status| status.code != 0);
-            let plain = || ApiError::new(head.status.as_u16(), "", format!("the server answered {}", head.status));
-            return Err(status.map_or_else(plain, Into::into));
-        }
-        let answer = json::parse(&text)?;
+        let answer = tree(head.status, body).await?;
         Ok(match head.status {
             _ if answer["kind"] == Status::TYPE.kind => Reply::Status(Box::new(json::from_value(&answer)?)),
             _ if is_list => Reply::Page(page(&answer)?),
@@ -67,6 +83,21 @@ impl Backend {
             _ => Reply::Object(object(type_of(&answer), &answer)?),
         })
     }
+}
+
+async fn tree(code: StatusCode, body: Incoming) -> Result<Value, ApiError> {
+    let text = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(ApiError::unavailable)?.to_bytes();
+    if !code.is_success() {
+        let status = json::from_slice::<Status>(&text).ok().filter(|status| status.code != 0);
+        let plain = || ApiError::new(code.as_u16(), "", format!("the server answered {code}"));
+        return Err(status.map_or_else(plain, Into::into));
+    }
+    Ok(json::parse(&text)?)
+}
+
+async fn in_time<T>(exchange: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let late = |_| ApiError::new(504, "Timeout", format!("no reply within {PATIENCE:?}"));
+    timeout(PATIENCE, exchange).await.map_err(late)?
 }
 
 /// Of an object, or of the items of a list.

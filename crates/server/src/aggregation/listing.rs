@@ -12,10 +12,12 @@ use coracle_client::Discovery;
 use coracle_kinds::custom::preference;
 use coracle_openapi::Foreign;
 
-use crate::pipeline::Pipeline;
+use crate::{pipeline::Pipeline, usage};
 
 /// Of the group of APIServices, which has none of its own.
 const HIGHEST_PRIORITY: i32 = 18000;
+/// That of metrics-server, for the API that stands in for it.
+const USAGE_PRIORITY: i32 = 100;
 
 /// What a server has last said of one group version.
 #[derive(Clone, Default, PartialEq)]
@@ -27,7 +29,7 @@ pub struct Offer {
     has_openapi_v3: bool,
 }
 
-/// Every APIService, or none while all are local.
+/// Every APIService and the built-in metrics, or nothing while the catalog has all that is served.
 #[derive(Clone, Default, PartialEq)]
 pub struct Listing(Vec<Listed>);
 
@@ -94,7 +96,14 @@ fn scope(resource: &APIResource) -> String {
 impl Pipeline {
     pub fn listing(&self) -> Listing {
         let registrations = self.registrations();
-        if registrations.iter().all(|it| it.backend.is_none()) {
+        let own_usage = self.serves_usage().then(|| Listed {
+            group: usage::GROUP.into(),
+            version: usage::VERSION.into(),
+            group_priority: USAGE_PRIORITY,
+            version_priority: USAGE_PRIORITY,
+            offer: Some(Offer::new(usage::resource_list(), Bytes::new(), false).into()),
+        });
+        if own_usage.is_none() && registrations.iter().all(|it| it.backend.is_none()) {
             return Listing::default();
         }
         let offers = self.aggregator.offers.lock();
@@ -105,7 +114,7 @@ impl Pipeline {
             version_priority: it.version_priority,
             offer: it.backend.as_ref().map(|_| offers.get(&it.name).cloned().unwrap_or_default()),
         });
-        Listing(listed.collect())
+        Listing(listed.chain(own_usage).collect())
     }
 }
 

@@ -18,7 +18,7 @@ pub use self::{
     backend::{Backend, authentication_settings},
     listing::Listing,
 };
-use crate::{compiled::Compiled, pipeline::Pipeline};
+use crate::{compiled::Compiled, pipeline::Pipeline, usage};
 
 const AVAILABLE: &str = "Available";
 
@@ -65,6 +65,13 @@ impl Pipeline {
             return None;
         }
         self.registrations().iter().find(|it| it.group == group && it.version == version)?.backend.clone()
+    }
+
+    /// Whether `metrics.k8s.io` is this server's own. One that runs alone has only what upstream's has.
+    pub fn serves_usage(&self) -> bool {
+        let config = &self.config;
+        (config.runs_node || config.runs_controllers || config.runs_scheduler)
+            && !self.registrations().iter().any(|it| it.group == usage::GROUP && it.version == usage::VERSION)
     }
 
     fn registrations(&self) -> Arc<[Arc<Registration>]> {

@@ -1,12 +1,12 @@
-//! Requests that belong to an aggregated API server.
+//! Requests that belong to an aggregated API server, or to the API that stands in for metrics-server.
 
 use std::sync::Arc;
 
-use coracle_api::ApiError;
+use coracle_api::{ApiError, request::Target};
 use http::{header, request::Parts};
 use hyper::body::Incoming;
 
-use super::{Gateway, oversight::Head, response::Response, route::ResourcePath, tunnel};
+use super::{Gateway, accept::Offer, oversight::Head, render::Renderer, response::Response, route::ResourcePath, tunnel};
 use crate::{Caller, aggregation::Backend};
 
 impl Gateway {
@@ -20,6 +20,11 @@ impl Gateway {
             }
         };
         self.pipeline.backend(group, version)
+    }
+
+    pub(super) async fn usage(&self, head: &Head<'_>, target: &Target) -> Result<Response, ApiError> {
+        let renderer = Renderer::negotiate(head.parts, head.query, Offer::MESSAGE)?;
+        Ok(renderer.message(&*self.pipeline.usage(head.attributes.verb, target, &head.query.list_options()?).await?))
     }
 
     pub(super) async fn delegate(

@@ -28,6 +28,7 @@ use crate::{
     aggregation::Listing,
     catalog::{Edition, Served},
     pipeline::Pipeline,
+    usage,
 };
 
 pub struct Documents {
@@ -107,6 +108,9 @@ impl Documents {
             ["api", version] => renderer.message(&discovery::resource_list(resources, "", version)?),
             ["apis"] => renderer.message(&groups()),
             ["apis", group] => renderer.message(groups().groups.iter().find(|it| it.name == group)?),
+            ["apis", usage::GROUP, usage::VERSION] if self.pipeline.serves_usage() => {
+                renderer.message(&usage::resource_list())
+            }
             ["apis", group, version] if !group.is_empty() => {
                 renderer.message(&discovery::resource_list(resources, group, version)?)
             }

@@ -33,6 +33,7 @@ use coracle_api::ApiError;
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 
+pub use self::pod_streams::node_api;
 use self::{delivery::Turns, documents::Documents, identity::Peer, oversight::Head, response::Response};
 use crate::{Caller, audit, pipeline::Pipeline, relay::Relay, upkeep::Upkeep};
 
@@ -56,6 +57,7 @@ impl Gateway {
         to_workloads: Relay,
         shutdown: CancellationToken,
     ) -> Self {
+        pipeline.scraper.to_nodes.get_or_init(|| to_nodes.clone());
         Self {
             documents: Documents::new(pipeline.clone()),
             pipeline,
@@ -92,6 +94,9 @@ impl Gateway {
         match path {
             _ if let Some(backend) = self.backend(request, path) => {
                 Box::pin(self.delegate(&backend, caller, head, body)).await
+            }
+            Some(path) if self.pipeline.serves_usage_at(&path.target.resource) => {
+                Box::pin(self.usage(head, &path.target)).await
             }
             // It was authorized as a watch, and the right to watch everything must not open a pod's streams.
             Some(path) if path.is_watch && !path.target.subresource.is_empty() => Err(ApiError::no_such_path()),
