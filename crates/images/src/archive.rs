@@ -67,6 +67,7 @@ impl ImageStore {
             config: configuration.run.clone(),
             size,
             origin: Origin::Imported,
+            logins: Vec::new(),
             layers: configuration.chain_ids(),
         };
         Ok(content.names.into_iter().map(named).collect())

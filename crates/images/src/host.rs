@@ -77,6 +77,7 @@ impl ImageStore {
             config: recipe.config.clone(),
             size,
             origin: Origin::Imported,
+            logins: Vec::new(),
             layers: vec![layer],
         };
         if self.get(name)?.as_ref() != Some(&image) {

@@ -1,6 +1,8 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Digest, Reference};
+use crate::{Credential, Digest, Reference};
+
+const MOST_LOGINS: usize = 100;
 
 /// An image under one name. This is also the record on disk.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +16,9 @@ pub struct Image {
     /// The bytes of its layers as they arrived.
     pub size: u64,
     pub origin: Origin,
+    /// The fingerprints of the pods' logins to which the registry has given it. None if it needs no pod's login.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) logins: Vec<Digest>,
     /// Chain ids, lowest layer first.
     pub(crate) layers: Vec<Digest>,
 }
@@ -22,7 +27,20 @@ impl Image {
     /// An image that no store holds and that has no files.
     pub fn without_layers(name: Reference, config: ImageConfig) -> Self {
         let id = Digest::of(name.to_string().as_bytes());
-        Self { name, id, digest: None, config, size: 0, origin: Origin::Pulled, layers: Vec::new() }
+        Self { name, id, digest: None, config, size: 0, origin: Origin::Pulled, logins: Vec::new(), layers: Vec::new() }
+    }
+
+    /// Whether someone with this credential is known to have the right to it. Anyone else must ask the registry.
+    pub fn is_open_to(&self, credential: &Credential) -> bool {
+        self.logins.is_empty() || credential.fingerprint(self.id).is_some_and(|login| self.logins.contains(&login))
+    }
+
+    pub(crate) fn open_to(&mut self, credential: &Credential) {
+        match credential.fingerprint(self.id) {
+            Some(login) => self.logins.insert(0, login),
+            None => self.logins.clear(),
+        }
+        self.logins.truncate(MOST_LOGINS);
     }
 
     /// What a container's status shows as `imageID`.

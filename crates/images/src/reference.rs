@@ -49,11 +49,6 @@ impl Reference {
         Self { version: Version::Digest(digest), ..self.clone() }
     }
 
-    pub(crate) fn is_on_loopback(&self) -> bool {
-        let (host, _) = split_port(&self.registry);
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    }
-
     fn parse(text: &str) -> Result<Self, &'static str> {
         let (name, version) = split_version(text)?;
         let (registry, repository) = match name.split_once('/') {
@@ -99,7 +94,12 @@ fn looks_like_a_host(text: &str) -> bool {
     text == "localhost" || text.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase())
 }
 
-fn is_registry(text: &str) -> bool {
+pub(crate) fn is_loopback(registry: &str) -> bool {
+    let (host, _) = split_port(registry);
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+pub(crate) fn is_registry(text: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label
@@ -199,7 +199,7 @@ mod tests {
             ("10.0.0.1:5000", false),
         ] {
             let reference: Reference = format!("{registry}/app").parse().unwrap();
-            assert_eq!(reference.is_on_loopback(), expected, "{registry}");
+            assert_eq!(is_loopback(reference.registry()), expected, "{registry}");
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | Path | Content |
 //! |---|---|
-//! | `names/HASH` | The [`Image`] under one name |
+//! | `names/HASH` | The [`Image`] under one name. Its modification time is that of its last use |
 //! | `layers/CHAIN_ID/` | One unpacked layer |
 //! | `holds/HOLDER/ID` | An [`Image`] that is in use, whether or not it still has a name |
 //! | `scratch/` | Work in progress, renamed into place once it is on disk |
@@ -14,6 +14,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tempfile::{NamedTempFile, TempDir};
 
@@ -35,6 +36,7 @@ const SCRATCH: &str = "scratch";
 pub struct ImageStore {
     root: Arc<Path>,
     pub(crate) pulls: Arc<Pulls>,
+    pub(crate) registries_file: Option<Arc<Path>>,
 }
 
 /// While one exists, in any process, no layer is deleted.
@@ -54,7 +56,7 @@ impl ImageStore {
             folder.canonicalize()
         };
         let root = create().doing(format_args!("open the image store in {}", folder.display()))?;
-        Ok(Self { root: root.into(), pulls: Arc::default() })
+        Ok(Self { root: root.into(), pulls: Arc::default(), registries_file: None })
     }
 
     /// The image of that name. A digest also finds an image that arrived under a tag of the same repository.
@@ -80,7 +82,7 @@ impl ImageStore {
             return Err(Error::NotFound(name.clone()));
         }
         for image in images {
-            unless_missing(fs::remove_file(self.record_path(&image.name))).doing(format_args!("remove {name}"))?;
+            self.remove_name(&image.name)?;
         }
         self.collect_garbage();
         Ok(())
@@ -94,10 +96,7 @@ impl ImageStore {
     /// Keeps the layers of `image` until [`release`](Self::release), even if its name is removed or this process dies.
     /// Fails with [`Error::NotFound`] if they have gone since it was looked up.
     pub fn hold(&self, image: &Image, holder: &str) -> Result<()> {
-        let adding = self.start_adding()?;
-        if !image.layers.iter().all(|layer| self.has_layer(*layer)) {
-            return Err(Error::NotFound(image.name.clone()));
-        }
+        let adding = self.keep_layers(image)?;
         let folder = self.holder_path(holder);
         // Not synced: a power cut ends the containers too.
         let write = || -> io::Result<File> {
@@ -109,11 +108,48 @@ impl ImageStore {
 
     /// Ends all holds of `holder`, if it has any.
     pub fn release(&self, holder: &str) -> Result<()> {
+        for image in read_records(&self.holder_path(holder)).unwrap_or_default() {
+            // The name may be gone.
+            let _ = File::open(self.record_path(&image.name)).and_then(|it| it.set_modified(SystemTime::now()));
+        }
         let removed = unless_missing(fs::remove_dir_all(self.holder_path(holder)));
         if removed.doing(format_args!("release the images of {holder}"))?.is_some() {
             self.collect_garbage();
         }
         Ok(())
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn last_use(&self, image: &Image) -> Option<SystemTime> {
+        fs::metadata(self.record_path(&image.name)).and_then(|record| record.modified()).ok()
+    }
+
+    pub(crate) fn remove_name(&self, name: &Reference) -> Result<()> {
+        unless_missing(fs::remove_file(self.record_path(name))).map(drop).doing(format_args!("remove {name}"))
+    }
+
+    /// Writes the record of an image that was in the store a moment ago.
+    pub(crate) fn amend(&self, image: &Image) -> Result<()> {
+        self.publish(std::slice::from_ref(image), Arc::new(self.keep_layers(image)?))
+    }
+
+    fn keep_layers(&self, image: &Image) -> Result<Adding> {
+        let adding = self.start_adding()?;
+        let is_whole = image.layers.iter().all(|layer| self.has_layer(*layer));
+        if is_whole { Ok(adding) } else { Err(Error::NotFound(image.name.clone())) }
+    }
+
+    /// Gives nothing while an image is being added.
+    pub(crate) fn try_exclude_adding(&self) -> Result<Option<File>> {
+        let action = format_args!("lock the image store in {}", self.root.display());
+        let lock = self.lock_file().doing(action)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            locked => locked.map(|()| Some(lock)).doing(action),
+        }
     }
 
     pub(crate) fn start_adding(&self) -> Result<Adding> {
@@ -173,7 +209,7 @@ impl ImageStore {
     }
 
     /// Deletes unused layers and what crashes left behind. Failing costs only space, until the next attempt.
-    fn collect_garbage(&self) {
+    pub(crate) fn collect_garbage(&self) {
         if let Err(error) = self.try_collect_garbage() {
             tracing::warn!(%error, "unused image layers were not deleted");
         }
@@ -181,12 +217,8 @@ impl ImageStore {
 
     fn try_collect_garbage(&self) -> Result<()> {
         const ACTION: &str = "delete unused layers";
-        let lock = self.lock_file().doing(ACTION)?;
-        match lock.try_lock() {
-            // Whoever is adding an image collects afterwards.
-            Err(TryLockError::WouldBlock) => return Ok(()),
-            locked => locked.doing(ACTION)?,
-        }
+        // Whoever is adding an image collects afterwards.
+        let Some(lock) = self.try_exclude_adding()? else { return Ok(()) };
         let mut garbage = entries(&self.root.join(SCRATCH))?;
         let used = self.used_layers()?;
         let mut unused = entries(&self.root.join(LAYERS))?;
@@ -215,11 +247,16 @@ impl ImageStore {
     }
 
     fn used_layers(&self) -> Result<HashSet<PathBuf>> {
-        let mut images = read_records(&self.root.join(NAMES))?;
+        let images = [read_records(&self.root.join(NAMES))?, self.held()?];
+        Ok(images.iter().flatten().flat_map(|image| self.layer_folders(image)).collect())
+    }
+
+    pub(crate) fn held(&self) -> Result<Vec<Image>> {
+        let mut images = Vec::new();
         for holder in entries(&self.root.join(HOLDS))? {
             images.extend(read_records(&holder)?);
         }
-        Ok(images.iter().flat_map(|image| self.layer_folders(image)).collect())
+        Ok(images)
     }
 }
 

@@ -132,7 +132,13 @@ pub struct TestStore {
 impl TestStore {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        Self { store: ImageStore::open(folder.path()).unwrap(), folder }
+        let store = ImageStore::open(folder.path()).unwrap().with_registries(&folder.path().join("registries.yaml"));
+        Self { store: store.unwrap(), folder }
+    }
+
+    /// Writes `registries.yaml`, or a file that it names.
+    pub fn write(&self, file: &str, text: &str) {
+        fs::write(self.folder.path().join(file), text).unwrap();
     }
 
     pub fn add(&self, name: &str, layers: &[Vec<u8>]) -> Result<Image> {

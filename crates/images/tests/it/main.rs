@@ -3,6 +3,8 @@
 mod fixtures;
 mod import;
 mod pull;
+mod reaching;
+mod reclaim;
 mod registry;
 mod store;
 mod unpack;
