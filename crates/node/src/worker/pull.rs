@@ -1,22 +1,33 @@
 //! Gets a container's image, as its pull policy says.
 
-use std::time::Instant;
+use std::pin::pin;
+use std::time::{Duration, Instant};
 
 use coracle_api::core::{Container, Pod};
+use coracle_client::Backoff;
 use coracle_images::{Credential, Image, Reference};
 use coracle_volumes::Source;
 
 use super::credentials::Keyring;
 use super::{Events, PodContext};
+use crate::context::{Context, blocking};
 use crate::lifecycle::Failure;
-use crate::sources;
+use crate::{Error, sources};
+
+/// The pauses between events about one pull. They grow, since a pod's events are rationed.
+const REPORTS: Backoff = Backoff { first: Duration::from_secs(3), longest: Duration::from_secs(300) };
 
 pub async fn ensure(context: &PodContext, pod: &Pod, spec: &Container, events: &Events) -> Result<Image, Failure> {
-    let (images, given) = (&context.node.images, &spec.image);
+    let (node, given) = (&context.node, &spec.image);
     let name: Reference = given.parse().map_err(|error| Failure::new("InvalidImageName", error))?;
-    if spec.image_pull_policy != "Always"
-        && let Some(image) = images.get(&name).map_err(|error| Failure::new("ImageInspectError", error))?
-    {
+    let present = match &*spec.image_pull_policy {
+        "Always" => None,
+        _ => node.images.get(&name).map_err(|error| Failure::new("ImageInspectError", error))?,
+    };
+    let is_public = present.as_ref().is_some_and(|image| image.is_open_to(&Credential::Anonymous));
+    let credentials = if is_public { vec![Credential::Anonymous] } else { credentials(context, pod, &name).await };
+    // An image that another pod's login has fetched counts as absent.
+    if let Some(image) = present.filter(|image| credentials.iter().any(|own| image.is_open_to(own))) {
         events.normal("Pulled", format!("Container image {given:?} already present on machine"));
         return Ok(image);
     }
@@ -25,12 +36,16 @@ pub async fn ensure(context: &PodContext, pod: &Pod, spec: &Container, events: &
         return Err(Failure::new("ErrImageNeverPull", message));
     }
     events.normal("Pulling", format!("Pulling image {given:?}"));
+    let (images, thresholds) = (node.images.clone(), node.config.settings.image_thresholds);
+    if let Err(error) = blocking(move || images.make_room(thresholds)).await {
+        tracing::warn!(%error, "cannot remove unused images");
+    }
     let began = Instant::now();
     let mut errors = Vec::new();
-    for credential in credentials(context, pod, &name).await {
-        match images.pull(&name, &credential).await {
+    for credential in credentials {
+        match pull(node, &name, &credential, given, events).await {
             Ok(image) => {
-                context.node.image_pulled.notify_one();
+                node.image_pulled.notify_one();
                 let (took, size) = (began.elapsed().as_secs_f64(), image.size);
                 events.normal(
                     "Pulled",
@@ -45,6 +60,25 @@ pub async fn ensure(context: &PodContext, pod: &Pod, spec: &Container, events: &
     events.warning("Failed", format!("Failed to pull image {given:?}: {message}"));
     events.normal("BackOff", format!("Back-off pulling image {given:?}"));
     Err(Failure::new(Failure::PULL, message))
+}
+
+async fn pull(
+    node: &Context,
+    name: &Reference,
+    credential: &Credential,
+    given: &str,
+    events: &Events,
+) -> Result<Image, Error> {
+    let (mut pulling, mut reports) = (pin!(node.images.pull(name, credential)), 0);
+    loop {
+        if let Ok(outcome) = tokio::time::timeout(REPORTS.delay(reports), &mut pulling).await {
+            return outcome;
+        }
+        let progress = node.images.progress(name, credential);
+        events.normal("Pulling", format!("Pulling image {given:?}: {progress}"));
+        tracing::info!(image = given, %progress, "pulling an image");
+        reports += 1;
+    }
 }
 
 /// What to try, in order. It is never empty.

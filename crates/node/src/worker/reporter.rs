@@ -11,6 +11,7 @@ use coracle_rules::has_ended;
 use tokio::task::JoinSet;
 
 use super::{PodContext, unwind};
+use crate::static_pods::is_static;
 
 /// How long a status is held back while work that will change it is under way. Most pods start well within this, and
 /// so cost one write.
@@ -65,8 +66,14 @@ impl Reporter {
             return Some(later);
         }
         let pods = context.node.client.api::<Pod>(context.namespace());
+        let statics = &context.node.static_pods;
+        if is_static(&pod) && deletes {
+            statics.remove(&pod);
+            self.has_deleted = true;
+        } else if is_static(&pod) {
+            self.request.spawn(std::future::ready(Ok(statics.report(&pod).map_or(Written::Ignored, Written::Status))));
         // A status that is refused again and again must not keep the pod for ever.
-        if deletes && (progress.is_reported || self.failures > 5) {
+        } else if deletes && (progress.is_reported || self.failures > 5) {
             self.request.spawn(async move {
                 let preconditions =
                     Some(Box::new(Preconditions { uid: Some(pod.metadata.uid.clone()), ..Default::default() }));

@@ -1,5 +1,6 @@
-//! Reading a log that is rotated meanwhile: `PATH` becomes `PATH.1`, that becomes `PATH.2`, and so on.
+//! Reading a log that is rotated meanwhile: `PATH` becomes `PATH.<time>`, and a new `PATH` is begun.
 
+use std::cmp::Reverse;
 use std::io::{self, ErrorKind, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -24,7 +25,7 @@ impl LogFiles {
         let file = match open_if_present(&path).await? {
             Some(file) => file,
             // In the middle of a rotation.
-            None => File::open(rotated(&path, 1)).await?,
+            None => File::open(rotated(&path).await?.first().unwrap_or(&path)).await?,
         };
         Ok(Self { path, file, successor: None, remaining: None, block: vec![0; BLOCK_BYTES] })
     }
@@ -78,26 +79,39 @@ impl LogFiles {
         }
     }
 
-    /// Searches from the newest file to the oldest, the way that rotation moves them, so that none slips past. If
-    /// this file has been dropped already, the oldest one is next.
+    /// The newest file is opened before the others are listed, so that no rotation slips past. If this file has been
+    /// dropped already, the oldest one is next.
     async fn find_successor(&self) -> io::Result<Option<File>> {
         let own = self.file.metadata().await?.ino();
-        let (mut newer, mut gaps) = (None, 0);
-        for age in 0.. {
-            match open_if_present(&rotated(&self.path, age)).await? {
+        let mut newer = open_if_present(&self.path).await?;
+        if let Some(newest) = &newer
+            && newest.metadata().await?.ino() == own
+        {
+            return Ok(None);
+        }
+        for path in rotated(&self.path).await? {
+            match open_if_present(&path).await? {
                 Some(file) if file.metadata().await?.ino() == own => break,
-                Some(file) => (newer, gaps) = (Some(file), 0),
-                // A rotation in progress leaves one gap.
-                None if gaps == 0 => gaps = 1,
-                None => break,
+                file => newer = file.or(newer),
             }
         }
         Ok(newer)
     }
 }
 
-fn rotated(path: &Path, age: u32) -> PathBuf {
-    if age == 0 { path.to_owned() } else { path.with_added_extension(age.to_string()) }
+/// The newest first. The supervisors of earlier releases count `PATH.1`, `PATH.2` and so on instead.
+async fn rotated(path: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut entries = match tokio::fs::read_dir(path.parent().unwrap_or(path)).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut found = Vec::new();
+    while let Some(entry) = entries.next_entry().await? {
+        found.extend(Some(entry.path()).filter(|other| other.with_extension("") == path));
+    }
+    let number = |file: &Path| file.extension()?.to_str()?.parse::<u32>().ok();
+    found.sort_by_cached_key(|file| (number(file), Reverse(file.clone())));
+    Ok(found)
 }
 
 async fn open_if_present(path: &Path) -> io::Result<Option<File>> {

@@ -133,7 +133,15 @@ mod tests {
         writeln!(file, "{NOW} stdout F {line}").unwrap();
     }
 
-    fn rotate(path: &Path) {
+    /// Both keep two old files.
+    fn rotate_by_time(path: &Path) {
+        let at = |second: u32| path.with_added_extension(format!("20300101-0000{second:02}"));
+        let next = (0..60).rfind(|second| at(*second).exists()).unwrap_or(8) + 1;
+        let _ = fs::remove_file(at(next - 2));
+        fs::rename(path, at(next)).unwrap();
+    }
+
+    fn rotate_by_number(path: &Path) {
         let _ = fs::rename(path.with_added_extension("1"), path.with_added_extension("2"));
         fs::rename(path, path.with_added_extension("1")).unwrap();
     }
@@ -164,6 +172,11 @@ mod tests {
 
     #[tokio::test]
     async fn following_crosses_rotations_and_ends_with_the_container() {
+        follow_across(rotate_by_time).await;
+        follow_across(rotate_by_number).await;
+    }
+
+    async fn follow_across(rotate: fn(&Path)) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("0.log");
         append(&path, "a");
