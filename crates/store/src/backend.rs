@@ -2,7 +2,7 @@
 
 use coracle_api::Revision;
 
-use crate::OpenError;
+use crate::{OpenError, WriteError};
 
 /// The revision of a store without writes. The API gives 0 a meaning of its own.
 pub(crate) const EMPTY: Revision = Revision(1);
@@ -42,7 +42,7 @@ pub(crate) trait Backend: Send {
     fn load(&mut self, take: Take<'_>) -> Result<(), OpenError>;
 
     /// Makes all the records durable, or none of them and says why. Their revisions ascend.
-    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), String>;
+    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), WriteError>;
 
     /// Takes one short step to free the space of obsolete records, if there are enough of them.
     fn compact(&mut self) -> Result<(), String>;

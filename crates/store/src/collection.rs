@@ -1,9 +1,12 @@
+use std::ops::Deref;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use coracle_api::{Object, Revision};
+use tokio::sync::OwnedMutexGuard;
 
 use crate::contents::undo;
+use crate::etcd::Claim;
 use crate::key::key;
 use crate::queue::{Operation, Write};
 use crate::state::CollectionId;
@@ -21,6 +24,24 @@ pub struct Collection {
     store: Store,
     id: CollectionId,
     name: Arc<str>,
+    claim: Option<Claim>,
+}
+
+/// A collection for one write that depends on other objects, such as those that share a quota with it.
+///
+/// What is read after the turn was taken shows every earlier write in a turn of the same scope. If another server makes
+/// one meanwhile, this one fails with [`WriteError::Overtaken`].
+pub struct Turn {
+    collection: Collection,
+    _held: OwnedMutexGuard<()>,
+}
+
+impl Deref for Turn {
+    type Target = Collection;
+
+    fn deref(&self) -> &Collection {
+        &self.collection
+    }
 }
 
 /// How much a collection holds.
@@ -32,7 +53,7 @@ pub struct Usage {
 
 impl Collection {
     pub(crate) fn new(store: Store, id: CollectionId, name: &str) -> Self {
-        Self { store, id, name: name.into() }
+        Self { store, id, name: name.into(), claim: None }
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Object> {
@@ -84,6 +105,12 @@ impl Collection {
         Watch::start(self.store.shared().clone(), self.id, start, filter)
     }
 
+    /// `None` unless the store is shared: a lone server knows of all writes that are under way.
+    pub async fn turn(&self, scope: &str) -> Option<Turn> {
+        let (claim, held) = self.store.etcd()?.claim(self.store.shared(), &[&*self.name, scope].join("/")).await;
+        Some(Turn { collection: Self { claim: Some(claim), ..self.clone() }, _held: held })
+    }
+
     /// Adds the object if there is none of that name.
     pub async fn create(&self, namespace: &str, name: &str, bytes: Bytes) -> Result<Object, WriteError> {
         self.write(namespace, name, Operation::Create, bytes).await
@@ -120,6 +147,9 @@ impl Collection {
     ) -> Result<Object, WriteError> {
         let key = key(namespace, name).into();
         let write = Write { collection: self.id, collection_name: self.name.clone(), key, operation, bytes };
-        self.store.shared().queue.submit(write).await
+        match self.store.etcd() {
+            None => self.store.shared().queue.submit(write).await,
+            Some(etcd) => Box::pin(etcd.write(self.store.shared(), write, self.claim)).await,
+        }
     }
 }

@@ -9,8 +9,8 @@ use std::path::Path;
 use coracle_api::{Kind, Revision, core::Secret};
 use coracle_pki::{SecretKeys, UnsealError};
 
-use crate::OpenError;
 use crate::backend::{Backend, Erasable, Record, Stored, Take};
+use crate::{OpenError, WriteError};
 
 pub(crate) struct Encrypted<B> {
     inner: B,
@@ -59,7 +59,7 @@ impl<B: Erasable> Backend for Encrypted<B> {
         Ok(self.keys.save()?)
     }
 
-    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), String> {
+    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), WriteError> {
         if !records.iter().any(|record| is_secret(record.collection)) {
             return self.inner.commit(records);
         }
@@ -70,7 +70,11 @@ impl<B: Erasable> Backend for Encrypted<B> {
                 .map(|bytes| self.keys.seal(record.key, bytes))
                 .transpose()
         };
-        let sealed: Vec<_> = records.iter().map(seal).collect::<Result<_, _>>().map_err(|cause| cause.to_string())?;
+        let sealed: Vec<_> = records
+            .iter()
+            .map(seal)
+            .collect::<Result<_, _>>()
+            .map_err(|cause| WriteError::Failed(cause.to_string()))?;
         let records = records
             .iter()
             .zip(&sealed)
@@ -83,11 +87,11 @@ impl<B: Erasable> Backend for Encrypted<B> {
     }
 }
 
-fn is_secret(collection: &str) -> bool {
+pub(crate) fn is_secret(collection: &str) -> bool {
     collection == Secret::RESOURCE.name
 }
 
-fn unreadable(keys: &SecretKeys, secret: &str, cause: UnsealError) -> OpenError {
+pub(crate) fn unreadable(keys: &SecretKeys, secret: &str, cause: UnsealError) -> OpenError {
     let path = keys.path().into();
     match cause {
         UnsealError::NoKeys => OpenError::MissingKey { path },

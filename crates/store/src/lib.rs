@@ -3,15 +3,24 @@
 //! A [`Store`] holds objects in named [`Collection`]s. Every write gets the next revision of the whole store. Reads and
 //! watches are served from memory, and never see a write before it is durable.
 //!
-//! One thread does all writing. It takes whatever has queued up, checks each write's condition, commits the rest to the
-//! backend as one transaction, shows them to readers, hands them to watchers, and only then replies.
+//! In the embedded store one thread does all writing. It takes whatever has queued up, checks each write's condition,
+//! commits the rest to the backend as one transaction, shows them to readers, hands them to watchers, and only then
+//! replies. A store that several servers share is a mirror of `etcd` instead.
+//!
+//! A [`Home`] opens either kind in a data folder, and makes and restores a [`Backup`].
 
 mod backend;
+mod backup;
 mod collection;
 mod contents;
 mod encrypted;
 mod error;
+mod etcd;
+mod home;
 mod key;
+mod key_set;
+mod last_backup;
+mod migration;
 mod queue;
 mod snapshot;
 mod sqlite;
@@ -20,8 +29,11 @@ mod store;
 mod watch;
 mod writer;
 
-pub use collection::{Collection, Usage};
-pub use error::{Expired, OpenError, ReadError, WatchEnded, WriteError};
+pub use backup::{Backup, BadBackup};
+pub use collection::{Collection, Turn, Usage};
+pub use error::{Expired, OpenError, ReadError, Unreachable, WatchEnded, WriteError};
+pub use etcd::EtcdConfig;
+pub use home::Home;
 pub use key::Range;
 pub use snapshot::Snapshot;
 pub use store::{Limits, Store};

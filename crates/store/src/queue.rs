@@ -27,6 +27,19 @@ pub(crate) enum Operation {
     Delete { expected: Revision },
 }
 
+impl Operation {
+    /// Whether it may be done to an object that is at `current`, or does not exist.
+    pub fn check(self, current: Option<Revision>) -> Result<(), WriteError> {
+        match (self, current) {
+            (Self::Create, None) => Ok(()),
+            (Self::Create, Some(_)) => Err(WriteError::AlreadyExists),
+            (_, None) => Err(WriteError::NotFound),
+            (Self::Update { expected } | Self::Delete { expected }, Some(current)) if current == expected => Ok(()),
+            (_, Some(current)) => Err(WriteError::Conflict { current }),
+        }
+    }
+}
+
 pub(crate) struct Write {
     pub collection: CollectionId,
     pub collection_name: Arc<str>,

@@ -3,8 +3,10 @@
 //! A commit only appends, which touches few pages. Obsolete rows are deleted later, many at a time and in order. The
 //! newest row always stays, even if it records a delete, because it holds the store's revision.
 
+mod log_check;
+
 use std::collections::HashSet;
-use std::fs::{DirBuilder, File};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -14,21 +16,24 @@ use coracle_api::Revision;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 
-use crate::OpenError;
 use crate::backend::{Backend, EMPTY, Erasable, Record, Stored, Take};
+use crate::{OpenError, WriteError};
 
-const FILE_NAME: &str = "store.db";
+pub(crate) const FILE_NAME: &str = "store.db";
 const FORMAT: i32 = 2;
 /// It differs only in that Secrets are not encrypted.
 const PLAIN_FORMAT: i32 = 1;
 /// A table that exists from the commit of a rewrite until the traces of what it replaced are gone.
 const ERASURE_DUE: &str = "erasure_due";
+const PAGE_BYTES: usize = 16384;
 
 /// Compaction waits for this many obsolete rows, or this many bytes of them.
 const GARBAGE_ROWS: usize = 512;
 const GARBAGE_BYTES: usize = 2 << 20;
 /// Free pages are kept for reuse up to this number, or a quarter of the file.
 const SPARE_PAGES: i64 = 256;
+
+const FULL: &str = "the disk of the data folder is full; writes succeed again as soon as there is space on it";
 
 /// The cache is small because reads never come here.
 const SETTINGS: &str = "
@@ -54,6 +59,7 @@ pub(crate) struct Sqlite {
     /// Rows that a later one replaced, and rows that record deletes.
     garbage: Vec<Revision>,
     garbage_bytes: usize,
+    format: i32,
     needs_rewrite: bool,
 }
 
@@ -80,13 +86,13 @@ impl Fault {
                 Some(ErrorCode::DatabaseBusy) => OpenError::Locked { path },
                 // Errors without a code are values of the wrong type.
                 Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
-                    OpenError::Damaged { path, cause: error.to_string() }
+                    OpenError::damaged(&path, error.to_string())
                 }
                 Some(_) => OpenError::Unavailable { path, cause: error.to_string() },
             },
             Self::Io(error) => OpenError::Unavailable { path, cause: error.to_string() },
             Self::NewerFormat(found) => OpenError::NewerFormat { path, found, known: FORMAT },
-            Self::Damaged(cause) => OpenError::Damaged { path, cause },
+            Self::Damaged(cause) => OpenError::damaged(&path, cause),
             Self::Refused(error) => error,
         }
     }
@@ -95,8 +101,12 @@ impl Fault {
 impl Sqlite {
     pub fn open(folder: &Path) -> Result<Self, OpenError> {
         let path = folder.join(FILE_NAME);
-        let (connection, newest, needs_rewrite) = connect(&path).map_err(|fault| fault.at(&path))?;
-        Ok(Self { connection, path, newest, garbage: Vec::new(), garbage_bytes: 0, needs_rewrite })
+        connect(&path).map_err(|fault| fault.at(&path))
+    }
+
+    /// The format in which the file was found, if a rewrite changes it.
+    pub fn older_format(&self) -> Option<i32> {
+        (self.format < FORMAT).then_some(self.format)
     }
 
     fn read_log(&mut self, take: Take<'_>) -> Result<(), Fault> {
@@ -192,8 +202,11 @@ impl Backend for Sqlite {
         self.read_log(take).map_err(|fault| fault.at(&self.path))
     }
 
-    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), String> {
-        self.append(records).map_err(|error| error.to_string())?;
+    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), WriteError> {
+        self.append(records).map_err(|error| match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => WriteError::Full(FULL.into()),
+            _ => WriteError::Failed(error.to_string()),
+        })?;
         for record in records {
             self.newest = record.revision;
             self.garbage.extend(record.bytes.is_none().then_some(record.revision));
@@ -226,12 +239,11 @@ impl Erasable for Sqlite {
     }
 }
 
-/// Also returns the newest revision, and whether the file needs a rewrite.
-fn connect(path: &Path) -> Result<(Connection, Revision, bool), Fault> {
+fn connect(path: &Path) -> Result<Sqlite, Fault> {
     // SQLite takes a relative path that starts with "file:" for a URI.
     let path = std::path::absolute(path).and_then(|path| create_private(&path).map(|()| path)).map_err(Fault::Io)?;
     let connection =
-        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(Duration::ZERO)?;
     // Until it has been read in full and found sound, the file is left as it is.
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
@@ -239,9 +251,13 @@ fn connect(path: &Path) -> Result<(Connection, Revision, bool), Fault> {
     connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     let format = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     connection.execute_batch(SETTINGS)?;
+    let log = fs::read(path.with_extension("db-wal")).unwrap_or_default();
+    if format <= FORMAT && log_check::hides_commits(&log, PAGE_BYTES) {
+        return Err(Fault::Damaged("its write-ahead log has a wrong checksum".into()));
+    }
     match format {
         0 => connection.execute_batch(&format!(
-            "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
+            "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
              BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"
         ))?,
         PLAIN_FORMAT | FORMAT => {}
@@ -249,7 +265,8 @@ fn connect(path: &Path) -> Result<(Connection, Revision, bool), Fault> {
     }
     let newest = connection.query_one("SELECT max(revision) FROM log", [], |row| row.get::<_, Option<i64>>(0))?;
     let needs_rewrite = format == PLAIN_FORMAT || connection.table_exists(None::<&str>, ERASURE_DUE)?;
-    Ok((connection, newest.map_or(EMPTY, revision_of), needs_rewrite))
+    let (newest, format) = (newest.map_or(EMPTY, revision_of), if format == 0 { FORMAT } else { format });
+    Ok(Sqlite { connection, path, newest, garbage: Vec::new(), garbage_bytes: 0, format, needs_rewrite })
 }
 
 /// Makes the file before SQLite does, which then gives its mode to the write-ahead log as well.

@@ -5,10 +5,12 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::Instant;
 
-use coracle_api::Revision;
+use coracle_api::{Object, Revision};
+use imbl::OrdMap;
 
 use crate::Limits;
 use crate::contents::{Change, Contents};
+use crate::key::Key;
 
 /// History may take this fraction of the live objects' size, where that is more than its fixed allowance.
 const HISTORY_SHARE: usize = 8;
@@ -17,6 +19,8 @@ const EPOCHS: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CollectionId(usize);
+
+type Objects = OrdMap<Key, Object>;
 
 /// A span of time in which there were writes.
 struct Epoch {
@@ -57,6 +61,22 @@ impl State {
             self.ids.insert(name.into(), id);
             id
         })
+    }
+
+    /// The revision, and each collection's name and objects. It copies none of them.
+    pub fn everything(&self) -> (Revision, Vec<(Arc<str>, Objects)>) {
+        (self.revision, self.ids.iter().map(|(name, id)| (name.clone(), self[*id].objects().clone())).collect())
+    }
+
+    /// Takes on the revision and the objects of another state. Collections keep their identity and lose their history.
+    pub fn replace(&mut self, mut other: Self) {
+        (self.revision, self.oldest, self.opened_at) = (other.revision, other.revision, other.revision);
+        self.epochs.clear();
+        self.collections.fill_with(|| Contents::new(other.revision));
+        for (name, theirs) in &other.ids {
+            let ours = self.collection(name);
+            std::mem::swap(&mut self[ours], &mut other.collections[theirs.0]);
+        }
     }
 
     pub fn apply(&mut self, changes: &[(CollectionId, Change)], now: Instant) {

@@ -1,19 +1,21 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use coracle_api::{Object, Revision};
 use parking_lot::{Mutex, RwLock};
+use tokio::task::AbortHandle;
 
 use crate::backend::Backend;
-use crate::encrypted::Encrypted;
+use crate::contents::Change;
+use crate::etcd::{Etcd, Mirror};
+use crate::migration::open_backend;
 use crate::queue::Queue;
-use crate::sqlite::Sqlite;
-use crate::state::State;
+use crate::state::{CollectionId, State};
 use crate::watch::Watchers;
 use crate::writer::Writer;
-use crate::{Collection, OpenError};
+use crate::{Collection, OpenError, Unreachable};
 
 /// Bounds on what the store keeps in memory beside the live objects.
 #[derive(Clone, Copy, Debug)]
@@ -41,13 +43,51 @@ pub(crate) struct Shared {
     pub dispatched: tokio::sync::watch::Sender<Revision>,
 }
 
+impl Shared {
+    pub fn new(state: State, limits: Limits) -> Arc<Self> {
+        Arc::new(Self {
+            queue: Queue::new(),
+            watchers: Mutex::new(Watchers::new(limits.watcher_bytes)),
+            dispatched: tokio::sync::watch::Sender::new(state.revision()),
+            state: RwLock::new(state),
+        })
+    }
+
+    /// Shows changes that are durable.
+    pub fn publish(&self, changes: &[(CollectionId, Change)]) {
+        let Some((_, last)) = changes.last() else { return };
+        // A new watcher takes this lock too, so it meets each change either in the state or as an event.
+        let watchers = self.watchers.lock();
+        self.state.write().apply(changes, Instant::now());
+        watchers.dispatch(changes);
+        self.dispatched.send_replace(last.revision());
+    }
+
+    pub async fn reached(&self, revision: Revision) {
+        let mut dispatched = self.dispatched.subscribe();
+        dispatched.wait_for(|&reached| reached >= revision).await.expect("the store holds the sender");
+    }
+
+    /// Refuses all writes and ends all watches.
+    pub fn close(&self) {
+        self.queue.abandon();
+        self.watchers.lock().close();
+    }
+}
+
 /// An open store. Clones share it, and it closes when the last clone and the last [`Collection`] are dropped.
 #[derive(Clone)]
 pub struct Store(Arc<Open>);
 
 struct Open {
     shared: Arc<Shared>,
-    writer: Mutex<Option<JoinHandle<()>>>,
+    source: Source,
+}
+
+/// Where changes come from.
+enum Source {
+    Writer(Mutex<Option<JoinHandle<()>>>),
+    Etcd { etcd: Arc<Etcd>, mirror: AbortHandle },
 }
 
 impl Store {
@@ -60,22 +100,50 @@ impl Store {
 
     /// Encrypts the Secrets of a store that is not open with a new key, and destroys the former key.
     pub fn rotate_key(folder: &Path, key_file: &Path) -> Result<(), OpenError> {
-        Encrypted::new(Sqlite::open(folder)?, key_file)?.rotate_key()
+        open_backend(folder, key_file)?.rotate_key()
     }
 
     pub fn open_with(folder: &Path, key_file: &Path, limits: Limits) -> Result<Self, OpenError> {
-        let mut backend = Box::new(Encrypted::new(Sqlite::open(folder)?, key_file)?);
-        let shared = Arc::new(Shared {
-            queue: Queue::new(),
-            watchers: Mutex::new(Watchers::new(limits.watcher_bytes)),
-            state: RwLock::new(load(&mut *backend, limits)?),
-            dispatched: tokio::sync::watch::Sender::new(backend.revision()),
-        });
+        let mut backend = Box::new(open_backend(folder, key_file)?);
+        let shared = Shared::new(load(&mut *backend, limits)?, limits);
         let writer = Writer::new(shared.clone(), backend);
         let writer = thread::Builder::new().name("store".into()).spawn(|| writer.run());
         let writer =
             writer.map_err(|cause| OpenError::Unavailable { path: folder.into(), cause: cause.to_string() })?;
-        Ok(Self(Arc::new(Open { shared, writer: Mutex::new(Some(writer)) })))
+        Ok(Self(Arc::new(Open { shared, source: Source::Writer(Mutex::new(Some(writer))) })))
+    }
+
+    pub(crate) async fn mirror(etcd: Etcd, limits: Limits) -> Result<Self, OpenError> {
+        let etcd = Arc::new(etcd);
+        let mirror = Mirror::load(etcd.clone(), limits).await?;
+        let (shared, mirror) = (mirror.shared().clone(), tokio::spawn(mirror.run()).abort_handle());
+        Ok(Self(Arc::new(Open { shared, source: Source::Etcd { etcd, mirror } })))
+    }
+
+    /// Whether other servers may write to it too. Its reads then lag behind their writes, short of [`Self::catch_up`].
+    pub fn is_shared(&self) -> bool {
+        self.etcd().is_some()
+    }
+
+    /// Waits until reads show every write that any server has acknowledged before this call.
+    pub async fn catch_up(&self) -> Result<(), Unreachable> {
+        match self.etcd() {
+            None => Ok(()),
+            Some(etcd) => Box::pin(etcd.catch_up(self.shared())).await,
+        }
+    }
+
+    /// Whether the last attempt to catch up has succeeded.
+    pub fn is_reachable(&self) -> bool {
+        self.etcd().is_none_or(Etcd::is_reachable)
+    }
+
+    /// Waits until a shared store has closed by itself, and says why.
+    pub async fn failure(&self) -> String {
+        match self.etcd() {
+            None => std::future::pending().await,
+            Some(etcd) => etcd.failure().await,
+        }
     }
 
     /// The collection of this name, which is empty if nothing was ever written to it. Keep it: finding it takes a lock.
@@ -90,8 +158,7 @@ impl Store {
 
     /// Waits until the store is at `revision` or beyond. The caller sets the time limit.
     pub async fn reached(&self, revision: Revision) {
-        let mut dispatched = self.shared().dispatched.subscribe();
-        dispatched.wait_for(|&reached| reached >= revision).await.expect("the store holds the sender");
+        self.shared().reached(revision).await;
     }
 
     /// Whether writes are still taken.
@@ -107,13 +174,28 @@ impl Store {
     pub(crate) fn shared(&self) -> &Arc<Shared> {
         &self.0.shared
     }
+
+    pub(crate) fn etcd(&self) -> Option<&Etcd> {
+        match &self.0.source {
+            Source::Writer(_) => None,
+            Source::Etcd { etcd, .. } => Some(etcd),
+        }
+    }
 }
 
 impl Open {
     fn close(&self) {
         self.shared.queue.close();
-        if self.writer.lock().take().is_some_and(|writer| writer.join().is_err()) {
-            tracing::error!("the store's writer had panicked");
+        match &self.source {
+            Source::Writer(writer) => {
+                if writer.lock().take().is_some_and(|writer| writer.join().is_err()) {
+                    tracing::error!("the store's writer had panicked");
+                }
+            }
+            Source::Etcd { mirror, .. } => {
+                mirror.abort();
+                self.shared.close();
+            }
         }
     }
 }

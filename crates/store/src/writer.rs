@@ -65,7 +65,7 @@ impl Writer {
         let records: Vec<_> = accepted.map(|(write, change)| record(write, change)).collect();
         if let Err(cause) = self.commit(&records) {
             // Refusals fail too, for they may rest on a write of this batch.
-            return vec![Err(WriteError::Failed(cause)); batch.len()];
+            return vec![Err(cause); batch.len()];
         }
         let mut changes = Vec::with_capacity(records.len());
         let outcomes = batch.iter().zip(planned).map(|(queued, change)| {
@@ -75,7 +75,7 @@ impl Writer {
             Ok(object)
         });
         let outcomes = outcomes.collect();
-        self.publish(&changes);
+        self.shared.publish(&changes);
         outcomes
     }
 
@@ -100,49 +100,30 @@ impl Writer {
         planned
     }
 
-    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), String> {
+    fn commit(&mut self, records: &[Record<'_>]) -> Result<(), WriteError> {
         if records.is_empty() {
             return Ok(());
         }
         let outcome = self.backend.commit(records);
         match (&outcome, self.failing) {
-            (Err(cause), false) => tracing::error!("writes to the store fail: {cause}"),
+            (Err(cause), false) => tracing::error!("{cause}"),
             (Ok(()), true) => tracing::info!("writes to the store succeed again"),
             _ => {}
         }
         self.failing = outcome.is_err();
         outcome
     }
-
-    fn publish(&self, changes: &[(CollectionId, Change)]) {
-        let Some((_, last)) = changes.last() else { return };
-        // A new watcher takes this lock too, so it meets each change either in the state or as an event.
-        let watchers = self.shared.watchers.lock();
-        self.shared.state.write().apply(changes, Instant::now());
-        watchers.dispatch(changes);
-        self.shared.dispatched.send_replace(last.revision());
-    }
 }
 
 /// Runs on a panic too, so that nobody waits for a writer that is gone.
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.shared.queue.abandon();
-        self.shared.watchers.lock().close();
+        self.shared.close();
     }
 }
 
 fn decide(write: &Write, previous: Option<&Object>, revision: Revision) -> Result<Change, WriteError> {
-    match (write.operation, previous.map(Object::revision)) {
-        (Operation::Create, None) => {}
-        (Operation::Create, Some(_)) => return Err(WriteError::AlreadyExists),
-        (_, None) => return Err(WriteError::NotFound),
-        (Operation::Update { expected } | Operation::Delete { expected }, Some(current)) => {
-            if current != expected {
-                return Err(WriteError::Conflict { current });
-            }
-        }
-    }
+    write.operation.check(previous.map(Object::revision))?;
     Ok(Change {
         key: write.key.clone(),
         object: Object::stamp(&write.bytes, revision),

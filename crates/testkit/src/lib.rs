@@ -13,6 +13,7 @@
 //! Everything here panics when it fails, since its only callers are tests.
 
 mod cgroups;
+mod daemon;
 mod isolation;
 mod machine;
 mod mounts;
@@ -20,6 +21,7 @@ mod network;
 mod rootfs;
 mod suite;
 
+pub use daemon::Daemon;
 pub use isolation::{isolated, isolated_program, isolated_within};
 pub use machine::Machine;
 pub use network::NetworkNamespace;

@@ -101,9 +101,13 @@ impl Watchers {
     /// Ends every watch, and those that start later.
     pub fn close(&mut self) {
         self.closed = true;
+        self.end_all(WatchEnded::Closed);
+    }
+
+    pub fn end_all(&self, reason: WatchEnded) {
         for index in self.indexes.values() {
             let groups = index.by_field.values().flat_map(HashMap::values).chain([&index.unindexed]);
-            groups.flat_map(Group::values).for_each(|watcher| watcher.inbox.end(WatchEnded::Closed));
+            groups.flat_map(Group::values).for_each(|watcher| watcher.inbox.end(reason));
         }
     }
 }

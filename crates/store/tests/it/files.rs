@@ -101,3 +101,27 @@ async fn compacting_after_a_delete_keeps_its_revision() {
     drop(rows);
     assert_eq!(reopen(folder.path()).unwrap().revision(), deleted.revision());
 }
+
+#[tokio::test]
+async fn damage_in_the_log_of_a_killed_process_is_told_from_a_torn_write() {
+    let (store, live) = open(Limits::default());
+    let things = store.collection("things");
+    for (name, value) in [("a", "early"), ("b", "other"), ("c", "final")] {
+        put(&things, name, value).await;
+    }
+    let sound = fs::read(live.path().join("store.db-wal")).unwrap();
+    let place = |needle: &[u8]| sound.windows(5).position(|window| window == needle).unwrap();
+    for (offset, survivors) in [(place(b"early"), None), (17, None), (place(b"final"), Some(2))] {
+        let (killed, mut log) = (folder(), sound.clone());
+        log[offset] ^= 0x40;
+        fs::copy(live.path().join("store.db"), killed.path().join("store.db")).unwrap();
+        fs::write(killed.path().join("store.db-wal"), &log).unwrap();
+        match reopen(killed.path()) {
+            Ok(store) => assert_eq!(Some(store.collection("things").snapshot().len()), survivors),
+            Err(error) => {
+                assert!(matches!(error, OpenError::Damaged { .. }) && survivors.is_none(), "{error}");
+                assert!(fs::read(killed.path().join("store.db-wal")).unwrap() == log);
+            }
+        }
+    }
+}

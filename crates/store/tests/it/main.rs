@@ -1,4 +1,6 @@
+mod backups;
 mod durability;
+mod etcd;
 mod files;
 mod model;
 mod secrets;

@@ -1,16 +1,18 @@
 //! Random sessions with the store, compared with a model that keeps every state that there ever was.
+//!
+//! This is the contract of both kinds of store. On etcd, every other write goes through a second server.
 
 use std::collections::BTreeMap;
 
 use coracle_api::{Object, Revision};
-use coracle_store::{Collection, EventKind, Filter, Limits, Range, ReadError, Start, Store, Watch, WriteError};
+use coracle_store::{EventKind, Filter, Limits, Range, ReadError, Start, Store, Watch, WriteError};
 use futures_util::future::join_all;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngSeed, TestRunner};
 use proptest::{collection, option};
 
-use crate::{bytes, drain, folder, value};
+use crate::{bytes, drain, etcd, folder, value};
 
 const COLLECTIONS: &[&str] = &["pods", "deployments.apps"];
 /// These sort differently alone and in front of a slash.
@@ -163,6 +165,7 @@ struct Watching {
 
 struct Session {
     store: Store,
+    rival: Option<Store>,
     opened_at: Revision,
     /// Whether the history is large enough to reach back to the opening.
     keeps_all: bool,
@@ -180,10 +183,12 @@ impl Session {
         assert!(if expired { may_expire } else { revision >= self.opened_at }, "{revision} expired: {expired}");
     }
 
-    async fn write(&mut self, name: Text, collection: &Collection, writes: &[Write]) {
+    async fn write(&mut self, name: Text, writes: &[Write]) {
         let (expectations, outcomes): (Vec<_>, Vec<_>) =
             writes.iter().map(|write| self.model.write(name, write)).unzip();
-        let requests = writes.iter().zip(expectations).map(|(write, expected)| async move {
+        let servers = [self.rival.as_ref().unwrap_or(&self.store), &self.store].map(|store| store.collection(name));
+        let requests = writes.iter().zip(expectations).zip(servers.iter().cycle());
+        let requests = requests.map(|((write, expected), collection)| async move {
             let (namespace, name) = write.place;
             let bytes = bytes(namespace, name, write.value);
             match write.verb {
@@ -192,7 +197,14 @@ impl Session {
                 Verb::Delete => collection.delete(namespace, name, expected, bytes).await,
             }
         });
-        assert_eq!(join_all(requests).await, outcomes);
+        if self.rival.is_none() {
+            return assert_eq!(join_all(requests).await, outcomes);
+        }
+        // etcd orders concurrent writes as it likes.
+        for (request, outcome) in requests.zip(outcomes) {
+            assert_eq!(request.await, outcome);
+        }
+        self.store.catch_up().await.expect("etcd answers");
     }
 
     fn list(&self, name: Text, revision: Revision, namespace: Option<Text>, after: Option<(Text, Text)>) {
@@ -233,15 +245,20 @@ impl Session {
     }
 }
 
-async fn run(steps: Vec<(Text, Step)>, keeps_all: bool) {
-    let folder = folder();
+async fn run(steps: Vec<(Text, Step)>, keeps_all: bool, on_etcd: bool) {
+    let (folder, rival_folder) = (folder(), folder());
     let limits = Limits { history_bytes: if keeps_all { usize::MAX } else { 500 }, ..Limits::default() };
-    let open = || Store::open_with(folder.path(), &crate::key_file(folder.path()), limits).expect("the store opens");
-    let mut session =
-        Session { store: open(), opened_at: Revision(1), keeps_all, model: Model::default(), watches: Vec::new() };
+    let config = etcd::config(&folder.path().to_string_lossy());
+    let open = async || match on_etcd {
+        true => etcd::open(folder.path(), &config, limits).await,
+        false => Store::open_with(folder.path(), &crate::key_file(folder.path()), limits).expect("the store opens"),
+    };
+    let rival = if on_etcd { Some(etcd::open(rival_folder.path(), &config, limits).await) } else { None };
+    let (store, model, watches) = (open().await, Model::default(), Vec::new());
+    let mut session = Session { store, rival, opened_at: Revision(1), keeps_all, model, watches };
     for (name, step) in steps {
         match step {
-            Step::Write(writes) => session.write(name, &session.store.collection(name), &writes).await,
+            Step::Write(writes) => session.write(name, &writes).await,
             Step::List { back, namespace, after } => session.list(name, session.revision_back(back), namespace, after),
             Step::Watch { back, selection } => {
                 session.watch(name, back.map(|back| session.revision_back(back)), selection)
@@ -251,7 +268,7 @@ async fn run(steps: Vec<(Text, Step)>, keeps_all: bool) {
                 session.read_watches();
                 session.watches.clear();
                 session.store.close();
-                (session.store, session.opened_at) = (open(), session.model.revision());
+                (session.store, session.opened_at) = (open().await, session.model.revision());
             }
         }
         assert_eq!(session.store.revision(), session.model.revision());
@@ -260,11 +277,18 @@ async fn run(steps: Vec<(Text, Step)>, keeps_all: bool) {
     session.read_watches();
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+pub fn check(cases: u32, on_etcd: bool) {
+    let config = ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
+    let outcome =
+        TestRunner::new(config).run(&(collection::vec(step(), 1..150), any::<bool>()), |(steps, keeps_all)| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(tokio::task::unconstrained(run(steps, keeps_all, on_etcd)));
+            Ok(())
+        });
+    outcome.unwrap_or_else(|error| panic!("{error}"));
+}
 
-    #[test]
-    fn the_store_behaves_like_the_model(steps in collection::vec(step(), 1..150), keeps_all: bool) {
-        tokio::runtime::Builder::new_current_thread().build()?.block_on(tokio::task::unconstrained(run(steps, keeps_all)));
-    }
+#[test]
+fn the_store_behaves_like_the_model() {
+    check(64, false);
 }

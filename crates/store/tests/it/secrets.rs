@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use coracle_api::Revision;
-use coracle_store::{OpenError, Store};
+use coracle_store::{Backup, Home, Limits, OpenError, Store};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
@@ -87,6 +87,19 @@ fn plain_secrets_are_migrated_and_leave_no_trace() {
         }
         assert!(live.is_empty() || secret(folder.path(), "a") == (live.into(), Revision(5)));
     }
+}
+
+#[tokio::test]
+async fn a_migration_first_makes_a_backup_that_can_be_restored() {
+    let (old, new) = (folder(), folder());
+    write_format_one(old.path(), "hunter2 live");
+    reopen(old.path()).unwrap();
+    let backup = Backup::parse(fs::read(old.path().join("format-1.backup")).unwrap()).unwrap();
+    assert_eq!((backup.revision(), backup.object_count()), (Revision(6), 2));
+    let home = Home::new(new.path());
+    home.restore(&backup, None, false).await.unwrap();
+    let store = home.open(None, Limits::default()).await.unwrap();
+    assert_eq!(value(&store.collection("secrets").get("", "a").unwrap()), "hunter2 live");
 }
 
 #[tokio::test]
