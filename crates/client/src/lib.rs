@@ -21,7 +21,7 @@ pub use client::{Client, JsonRead, Transport};
 pub use collection::{Collection, Patch, Selection};
 pub use discovery::{Discovery, Served};
 pub use events::{Recorder, reference, reference_to};
-pub use https::to_http;
+pub use https::{Claim, Servers, to_http};
 pub use informer::{Cache, Entry, Index, Informers, Key};
 pub use queue::{QueueFigures, QueueTotals, Work, WorkQueue};
 pub use typed::Api;

@@ -9,6 +9,7 @@
 
 mod affinity;
 pub mod bootstrap_token;
+pub mod membership;
 pub mod pod_security;
 mod ports;
 pub mod quota;

@@ -5,6 +5,7 @@
 mod connection;
 mod decode;
 mod encode;
+mod servers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,9 +22,11 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use tokio::time::{sleep, timeout};
 
+pub use self::connection::Claim;
 use self::connection::Connection;
 use self::decode::Expected;
 pub use self::encode::request as to_http;
+pub use self::servers::Servers;
 use crate::{Client, Discovery, JsonRead, Transport};
 
 /// A little over the server's own limit, so that its answer is heard. It does not limit how long a watch lasts.
@@ -37,7 +40,13 @@ const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;
 impl Client {
     /// A client of the server that a kubeconfig names. It connects when it is first used, and again after a failure.
     pub fn https(config: &Kubeconfig) -> Result<Self, ApiError> {
-        Ok(Self::new(Arc::new(Https(Connection::new(config)?))))
+        let servers = Servers::new(&config.server, config.client_config().map_err(ApiError::bad_request)?)?;
+        Self::of_servers(servers, config.token.as_deref().map_or(Claim::Nothing, Claim::Token))
+    }
+
+    /// A client that moves to another of the servers when the one that it uses fails.
+    pub fn of_servers(servers: Arc<Servers>, claim: Claim) -> Result<Self, ApiError> {
+        Ok(Self::new(Arc::new(Https(Connection::new(servers, claim)?))))
     }
 }
 

@@ -3,6 +3,7 @@ use coracle_api::certificates::{
     CertificateSigningRequest as Request, CertificateSigningRequestCondition as Condition,
 };
 use coracle_pki::{Authority, SigningRequest, Terms};
+use coracle_rules::membership::NODE_USER_PREFIX;
 
 use super::signers::Signer;
 use crate::plan::{Action, Plan};
@@ -10,6 +11,7 @@ use crate::plan::{Action, Plan};
 const APPROVED: &str = "Approved";
 const DENIED: &str = "Denied";
 const FAILED: &str = "Failed";
+const NAME_IN_USE: &str = "Another machine is the node of that name. If it is gone, delete its Node first.";
 
 /// Times are in seconds.
 const HOUR: i64 = 3600;
@@ -22,50 +24,51 @@ const KEPT_WHEN_PENDING: i64 = 24 * HOUR;
 const KEPT_WHEN_SETTLED: i64 = HOUR;
 const LONGEST_PAUSE: i64 = 600;
 
-/// A right that gets a node's request approved: to create this subresource of certificatesigningrequests.
+/// A well-formed request for a node's certificate, which may be settled with no person's say.
+pub enum Petition {
+    Renewal,
+    /// From someone else, for the node of this name.
+    Joining(String),
+    Serving(Box<SigningRequest>),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Permission {
-    pub subresource: &'static str,
-    message: &'static str,
+pub enum Verdict {
+    Approved(&'static str),
+    NameInUse,
 }
 
-const PERMISSIONS: &[Permission] = &[
-    Permission { subresource: "selfnodeclient", message: "The node may renew its own client certificate." },
-    Permission { subresource: "nodeclient", message: "The requester may obtain client certificates for nodes." },
-];
-
-/// The permissions of which the requester needs one for the request to be approved with no person's say.
-pub fn sufficient_permissions(request: &Request) -> &'static [Permission] {
+pub fn petition(request: &Request) -> Option<Petition> {
     let spec = &request.spec;
-    if Signer::named(&spec.signer_name) != Some(Signer::NodeClient) || !is_open(request) || has(request, APPROVED) {
-        return &[];
-    }
-    match SigningRequest::parse(&spec.request)
-        .ok()
-        .filter(|asked| Signer::NodeClient.check(asked, &spec.usages).is_ok())
-    {
-        Some(asked) if asked.common_name == spec.username => PERMISSIONS,
-        Some(_) => &PERMISSIONS[1..],
-        None => &[],
+    let signer = Signer::named(&spec.signer_name).filter(|_| is_open(request) && !has(request, APPROVED))?;
+    let asked = SigningRequest::parse(&spec.request).ok().filter(|asked| signer.check(asked, &spec.usages).is_ok())?;
+    match (signer, asked.common_name == spec.username) {
+        (Signer::NodeClient, true) => Some(Petition::Renewal),
+        (Signer::NodeClient, false) => Some(Petition::Joining(asked.common_name.strip_prefix(NODE_USER_PREFIX)?.into())),
+        (Signer::NodeServer, true) => Some(Petition::Serving(asked.into())),
+        _ => None,
     }
 }
 
-/// `granted` is one of the [`sufficient_permissions`] that the requester has.
-pub fn plan(request: Request, granted: Option<Permission>, authority: &Authority, now: Time) -> Plan {
+/// `verdict` is that on the request's [`petition`].
+pub fn plan(request: Request, verdict: Option<Verdict>, authority: &Authority, now: Time) -> Plan {
     let expiry = expiry(&request);
     if expiry.is_some_and(|expiry| expiry <= now) {
         return Plan::default().then([Action::delete(&request)]);
     }
-    match (granted, Signer::named(&request.spec.signer_name)) {
-        (Some(permission), _) => {
-            let approved = with_condition(request, APPROVED, "AutoApproved", permission.message.into());
-            Plan::default().then([Action::update_subresource("approval", approved)])
+    match (verdict, Signer::named(&request.spec.signer_name)) {
+        (Some(verdict), _) => {
+            let settled = match verdict {
+                Verdict::Approved(why) => with_condition(request, APPROVED, "AutoApproved", why.into()),
+                Verdict::NameInUse => with_condition(request, DENIED, "NodeExists", NAME_IN_USE.into()),
+            };
+            Plan::default().then([Action::update_subresource("approval", settled)])
         }
         (None, Some(signer)) if is_open(&request) && has(&request, APPROVED) => {
             Plan::default().then([Action::update_status(answer(request, signer, authority, now))])
         }
         // Nothing tells when an authorizer's answer changes, so it is asked again, ever more rarely.
-        _ if !sufficient_permissions(&request).is_empty() => {
+        _ if petition(&request).is_some() => {
             let age = request.metadata.creation_timestamp.map_or(0, |created| now.seconds() - created.seconds());
             Plan::default().wake_at(Some(now.plus_seconds(age.clamp(1, LONGEST_PAUSE))))
         }

@@ -1,9 +1,7 @@
 //! The built-in signers, and what each is willing to sign.
 
 use coracle_pki::{AlternativeNames, SigningRequest, Usage};
-
-const NODES: &str = "system:nodes";
-const NODE_PREFIX: &str = "system:node:";
+use coracle_rules::membership::{NODE_CLIENT_SIGNER, NODE_SERVER_SIGNER, NODE_USER_PREFIX, NODES_GROUP};
 
 const USAGES: [(&str, Usage); 4] = [
     ("client auth", Usage::ClientAuth),
@@ -23,8 +21,8 @@ impl Signer {
     pub fn named(name: &str) -> Option<Self> {
         match name {
             "kubernetes.io/kube-apiserver-client" => Some(Self::Client),
-            "kubernetes.io/kube-apiserver-client-kubelet" => Some(Self::NodeClient),
-            "kubernetes.io/kubelet-serving" => Some(Self::NodeServer),
+            NODE_CLIENT_SIGNER => Some(Self::NodeClient),
+            NODE_SERVER_SIGNER => Some(Self::NodeServer),
             _ => None,
         }
     }
@@ -55,9 +53,9 @@ impl Signer {
         let AlternativeNames { hosts, emails, addresses, uris } = names;
         let fault = match self {
             Self::Client => return Ok(()),
-            _ if *organizations != [NODES] => format!("the subject's only organization must be {NODES}"),
-            _ if !common_name.starts_with(NODE_PREFIX) => {
-                format!("the subject's common name must begin with {NODE_PREFIX}")
+            _ if *organizations != [NODES_GROUP] => format!("the subject's only organization must be {NODES_GROUP}"),
+            _ if !common_name.starts_with(NODE_USER_PREFIX) => {
+                format!("the subject's common name must begin with {NODE_USER_PREFIX}")
             }
             Self::NodeClient if *names != AlternativeNames::default() => "subjectAltNames are not allowed".into(),
             Self::NodeServer if hosts.is_empty() && addresses.is_empty() => {

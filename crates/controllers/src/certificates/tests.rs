@@ -1,7 +1,7 @@
 use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::{Value, json};
 
-use super::plan::{plan, sufficient_permissions};
+use super::plan::{petition, plan};
 use super::*;
 use crate::testing::{NOW, World, ago, outline};
 
@@ -37,7 +37,7 @@ fn condition(r#type: &str, age: i64) -> Value {
 fn settle(world: &mut World) -> Vec<String> {
     let authority = Authority::generate().unwrap();
     world.settle(|world| {
-        plan(world.get("r"), sufficient_permissions(&world.get("r")).first().copied(), &authority, *NOW)
+        plan(world.get("r"), petition(&world.get("r")).map(|_| Verdict::Approved("yes")), &authority, *NOW)
     })
 }
 
@@ -80,19 +80,24 @@ fn a_certificate_lives_as_long_as_was_asked_up_to_a_year() {
 }
 
 #[test]
-fn only_a_well_formed_request_for_a_nodes_client_certificate_is_approved_unasked() {
-    for (signer, subject, usages, permissions) in [
-        (NODE_CLIENT, NODE, NODE_USAGES, "selfnodeclient nodeclient"),
-        (NODE_CLIENT, "system:nodes/system:node:b", NODE_USAGES, "nodeclient"),
+fn only_a_well_formed_request_for_a_nodes_certificate_is_approved_unasked() {
+    for (signer, subject, usages, expected) in [
+        (NODE_CLIENT, NODE, NODE_USAGES, "renewal"),
+        (NODE_CLIENT, "system:nodes/system:node:b", NODE_USAGES, "joining b"),
         (NODE_CLIENT, "system:masters/system:node:a", NODE_USAGES, ""),
         (CLIENT, NODE, NODE_USAGES, ""),
-        (NODE_SERVER, "system:nodes/system:node:a/a", SERVER_USAGES, ""),
+        (NODE_SERVER, "system:nodes/system:node:a/a", SERVER_USAGES, "serving"),
+        (NODE_SERVER, "system:nodes/system:node:b/b", SERVER_USAGES, ""),
     ] {
         let mut world = world(signer, subject, usages, json!([]));
-        let sufficient = Vec::from_iter(sufficient_permissions(&world.get("r")).iter().map(|it| it.subresource));
-        assert_eq!(sufficient.join(" "), permissions, "{signer} {subject}");
+        let found = petition(&world.get("r")).map(|petition| match petition {
+            Petition::Renewal => "renewal".into(),
+            Petition::Joining(name) => format!("joining {name}"),
+            Petition::Serving(_) => "serving".into(),
+        });
+        assert_eq!(found.unwrap_or_default(), expected, "{signer} {subject}");
         settle(&mut world);
-        assert_eq!(world.get::<Request>("r").status.certificate.is_empty(), permissions.is_empty());
+        assert_eq!(world.get::<Request>("r").status.certificate.is_empty(), expected.is_empty());
     }
 }
 

@@ -2,7 +2,7 @@
 
 use coracle_api::{Time, core::Secret};
 use coracle_pki::Identity;
-use coracle_rules::bootstrap_token;
+use coracle_rules::bootstrap_token::{self, Token, is_letter_or_digit};
 use subtle::ConstantTimeEq;
 
 use crate::{Caller, catalog::Catalog};
@@ -11,19 +11,11 @@ const GROUP: &str = "system:bootstrappers";
 const MAX_GROUP_SUFFIX_BYTES: usize = 256;
 
 pub fn holder(catalog: &Catalog, token: &str, now: Time) -> Option<Caller> {
-    let is_word = |text: &str, length| text.len() == length && text.chars().all(is_letter_or_digit);
-    let (id, password) = token.split_once('.').filter(|(id, password)| is_word(id, 6) && is_word(password, 16))?;
-    let secret: Secret = catalog.get(bootstrap_token::NAMESPACE, &format!("bootstrap-token-{id}")).ok()??;
-    let field = |key: &str| secret.data.get(key).map_or(&[][..], Vec::as_slice);
-    let holds = bool::from(field("token-secret").ct_eq(password.as_bytes()))
-        && field("token-id") == id.as_bytes()
-        && field("usage-bootstrap-authentication") == b"true"
-        && secret.r#type == bootstrap_token::TYPE
-        && secret.metadata.deletion_timestamp.is_none()
-        && bootstrap_token::expiry(&secret).is_none_or(|expiry| now < expiry);
-
-    let extra = str::from_utf8(field("auth-extra-groups")).ok().filter(|_| holds)?;
-    let mut groups = Vec::from_iter(extra.split(',').filter(|_| !extra.is_empty()));
+    let (id, password) = bootstrap_token::split(token)?;
+    let secret: Secret = catalog.get(bootstrap_token::NAMESPACE, &bootstrap_token::secret_name(id)).ok()??;
+    let matches = |token: &Token| bool::from(token.secret.as_bytes().ct_eq(password.as_bytes()));
+    let token = Token::of(&secret).filter(|token| matches(token) && token.authenticates && token.is_valid(now))?;
+    let mut groups = Vec::from_iter(token.extra_groups.split(',').filter(|_| !token.extra_groups.is_empty()));
     if !groups.iter().all(|group| is_extra_group(group)) {
         return None;
     }
@@ -40,8 +32,4 @@ fn is_extra_group(group: &str) -> bool {
             && suffix.ends_with(is_letter_or_digit)
             && suffix.chars().all(|letter| is_letter_or_digit(letter) || matches!(letter, ':' | '-'))
     })
-}
-
-fn is_letter_or_digit(letter: char) -> bool {
-    letter.is_ascii_lowercase() || letter.is_ascii_digit()
 }

@@ -2,31 +2,50 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use coracle_api::{ApiError, Time};
-use coracle_pki::{Error, bearer_token, validity};
+use coracle_api::{ApiError, Kind, Time, certificates::CertificateSigningRequest, core::Node};
+use coracle_pki::{Error, bearer_token, fingerprint, validity};
+use coracle_rules::membership::{KEY_ANNOTATION, NODE_USER_PREFIX};
 use http::{header, request::Parts};
 use rustls::pki_types::CertificateDer;
 
-use super::Gateway;
+use super::{Gateway, diagnostics, health, route};
 use crate::{Caller, authentication::Rejection};
 
 /// The other end of a connection.
 pub struct Peer {
     pub address: SocketAddr,
-    /// The holder of its certificate, and the last second in which that is valid. A connection may outlast it.
-    certified: Option<(Arc<Caller>, i64)>,
+    certificate: Option<Certificate>,
+}
+
+struct Certificate {
+    holder: Arc<Caller>,
+    /// The last second in which it is valid. The handshake does not check that, and a connection may outlast it.
+    expiry: i64,
+    fingerprint: String,
 }
 
 impl Peer {
     /// The handshake has verified `certificate`.
     pub fn new(address: SocketAddr, certificate: Option<&CertificateDer>) -> Result<Self, Error> {
-        let holder = |der: &CertificateDer| Ok::<_, Error>((Caller::certified(der)?.into(), *validity(der)?.end()));
-        Ok(Self { address, certified: certificate.map(holder).transpose()? })
+        let read = |der: &CertificateDer| {
+            let (holder, expiry) = (Caller::certified(der)?.into(), *validity(der)?.end());
+            Ok::<_, Error>(Certificate { holder, expiry, fingerprint: fingerprint(der)? })
+        };
+        Ok(Self { address, certificate: certificate.map(read).transpose()? })
     }
+}
+
+/// These are answered without etcd too.
+fn is_about_this_server(path: &str) -> bool {
+    health::handles(path) || diagnostics::handles(path) || path == "/version"
 }
 
 impl Gateway {
     pub(super) async fn identify(&self, peer: &Peer, request: &Parts) -> Result<Arc<Caller>, ApiError> {
+        // From here on the request sees what other servers have acknowledged: accounts and roles as well as objects.
+        if self.pipeline.store.is_shared() && !is_about_this_server(request.uri.path()) {
+            self.pipeline.store.catch_up().await.map_err(ApiError::unavailable)?;
+        }
         self.authenticate(peer, request).await.map_err(|cause| {
             tracing::debug!(peer = %peer.address, cause, "cannot authenticate a request");
             ApiError::unauthorized()
@@ -36,8 +55,8 @@ impl Gateway {
     /// A credential that does not hold is refused, and is not taken for the lack of one.
     async fn authenticate(&self, peer: &Peer, request: &Parts) -> Result<Arc<Caller>, Rejection> {
         let token = request.headers.get(header::AUTHORIZATION).and_then(|value| bearer_token(value.as_bytes()));
-        match (&peer.certified, token, Time::now()) {
-            (Some((holder, expiry)), _, now) if now.seconds() <= *expiry => Ok(holder.clone()),
+        match (&peer.certificate, token, Time::now()) {
+            (Some(it), _, now) if now.seconds() <= it.expiry || self.is_renewal(it, request) => Ok(it.holder.clone()),
             (_, Some(token), now) => Ok(Box::pin(self.pipeline.authenticate(token, &[], now)).await?.caller),
             (Some(_), ..) => Err(Some("the certificate has expired".into())),
             _ if self.pipeline.access.authenticator.admits_anonymous(request.uri.path()) => {
@@ -45,5 +64,14 @@ impl Gateway {
             }
             _ => Err(None),
         }
+    }
+
+    /// A machine that was off for too long may ask for a new certificate for as long as its Node names its key.
+    fn is_renewal(&self, expired: &Certificate, request: &Parts) -> bool {
+        let name = expired.holder.user.username.strip_prefix(NODE_USER_PREFIX);
+        let node = name.and_then(|name| self.pipeline.catalog.get::<Node>("", name).ok()?);
+        route::parse(request.uri.path())
+            .is_some_and(|it| it.target.resource == CertificateSigningRequest::RESOURCE.into())
+            && node.is_some_and(|node| node.metadata.annotations.get(KEY_ANNOTATION) == Some(&expired.fingerprint))
     }
 }
