@@ -30,7 +30,7 @@ pub enum Lookup {
 
 pub struct Zone {
     origin: Name,
-    ranges: [IpNet; 2],
+    ranges: Vec<IpNet>,
 }
 
 /// The records of a name, of every type. There are none for a name that only has others below it.
@@ -55,7 +55,7 @@ impl Node {
 
 impl Zone {
     pub fn new(config: &Config) -> Result<Self> {
-        Ok(Self { origin: config.zone()?, ranges: config.cluster_ranges().map(IpNet::from) })
+        Ok(Self { origin: config.zone()?, ranges: config.cluster_ranges() })
     }
 
     pub fn record(name: &Name, data: RData) -> Record {

@@ -25,7 +25,7 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn new(config: &Config, catalog: Arc<Mutex<Catalog>>) -> Result<Self> {
-        Ok(Self { zone: Zone::new(config)?, catalog, upstream: Upstream::new(config.dns_address.into()) })
+        Ok(Self { zone: Zone::new(config)?, catalog, upstream: Upstream::new(config.dns_address) })
     }
 
     /// There is no reply to what is not a query, so that two servers cannot be made to bounce messages.

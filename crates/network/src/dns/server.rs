@@ -5,12 +5,11 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::{SocketAddr, SocketAddrV4};
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipnet::IpNet;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -18,6 +17,7 @@ use tokio::time::timeout;
 use super::transport::{LARGEST_DATAGRAM, Transport, read_message, write_message};
 use super::{Resolver, upstream};
 use crate::Config;
+use crate::family::Family;
 
 /// Unassigned ports that only root can take, so that no user can pose as DNS while Coracle is stopped.
 const PORTS: Range<u16> = 1002..1020;
@@ -29,8 +29,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 pub struct Server {
-    address: SocketAddrV4,
-    clients: IpNet,
+    address: SocketAddr,
+    config: Config,
     udp: Arc<UdpSocket>,
     tcp: TcpListener,
     resolver: Arc<Resolver>,
@@ -38,12 +38,11 @@ pub struct Server {
 
 impl Server {
     pub async fn bind(config: &Config, resolver: Resolver) -> io::Result<Self> {
-        for address in PORTS.map(|port| SocketAddrV4::new(config.gateway(), port)) {
+        for address in PORTS.map(|port| SocketAddr::new(config.gateway(Family::of(config.dns_address)), port)) {
             match tokio::try_join!(UdpSocket::bind(address), TcpListener::bind(address)) {
                 Ok((udp, tcp)) => {
-                    // The host's own queries come from the gateway's address, which is in this range too.
-                    let clients = config.cluster_pod_range.into();
-                    return Ok(Self { address, clients, udp: Arc::new(udp), tcp, resolver: Arc::new(resolver) });
+                    let config = config.clone();
+                    return Ok(Self { address, config, udp: Arc::new(udp), tcp, resolver: Arc::new(resolver) });
                 }
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
                 Err(error) => return Err(error),
@@ -52,7 +51,7 @@ impl Server {
         Err(io::Error::other(format!("ports {} to {} are all in use", PORTS.start, PORTS.end - 1)))
     }
 
-    pub fn address(&self) -> SocketAddrV4 {
+    pub fn address(&self) -> SocketAddr {
         self.address
     }
 
@@ -96,7 +95,7 @@ impl Server {
             tracing::warn!("cannot receive a DNS query: {error}");
             tokio::time::sleep(PAUSE_AFTER_ERROR).await;
         }
-        arrival.ok().filter(|(_, client)| self.clients.contains(&client.ip()))
+        arrival.ok().filter(|(_, client)| self.config.is_in_cluster(client.ip()))
     }
 }
 

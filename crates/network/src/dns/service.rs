@@ -1,7 +1,7 @@
 //! The Service `kube-system/kube-dns`, which reserves the DNS address and lets programs find it.
 
 use std::convert::Infallible;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub const NAME: &str = "kube-dns";
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(60) };
 
 /// Creates the Service whenever it is missing. One that exists is left as it is.
-pub async fn keep_service(client: &Client, services: &Cache<Arc<catalog::Service>>, address: Ipv4Addr) -> Infallible {
+pub async fn keep_service(client: &Client, services: &Cache<Arc<catalog::Service>>, address: IpAddr) -> Infallible {
     let deleted = Arc::new(Notify::new());
     let notify = deleted.clone();
     services.on_change(move |old, new| {
@@ -41,7 +41,7 @@ pub async fn keep_service(client: &Client, services: &Cache<Arc<catalog::Service
     }
 }
 
-fn manifest(address: Ipv4Addr) -> Service {
+fn manifest(address: IpAddr) -> Service {
     let port = |name: &str, protocol: &str| ServicePort {
         name: name.into(),
         protocol: protocol.into(),

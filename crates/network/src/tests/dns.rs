@@ -8,7 +8,7 @@ use hickory_proto::rr::{Name, RData, Record};
 
 use super::*;
 
-const DNS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(10, 96, 0, 10), 53);
+const DNS: SocketAddr = SocketAddr::new(ipv4(10, 96, 0, 10), 53);
 
 fn query(name: &str, kind: RecordType) -> Message {
     let mut query = Message::query();
@@ -62,14 +62,10 @@ fn outcome(reply: &Message) -> String {
 }
 
 /// A resolver that answers 192.0.2.1 to everything over UDP, and 192.0.2.2 over TCP.
-fn host_resolver(address: Ipv4Addr) {
+fn host_resolver(address: IpAddr) {
     let answer = |query: &[u8], last| {
         let mut reply = Message::from_vec(query).unwrap().into_response();
-        reply.add_answer(Record::from_rdata(
-            reply.queries[0].name.clone(),
-            60,
-            RData::from(Ipv4Addr::new(192, 0, 2, last)),
-        ));
+        reply.add_answer(Record::from_rdata(reply.queries[0].name.clone(), 60, RData::from(ipv4(192, 0, 2, last))));
         reply.to_vec().unwrap()
     };
     let (socket, listener) = (UdpSocket::bind((address, 53)).unwrap(), TcpListener::bind((address, 53)).unwrap());
@@ -154,7 +150,7 @@ const CASES: &[(&str, RecordType, &str)] = &[
 #[test]
 fn names_are_answered_as_the_specification_says() {
     isolated(|machine| {
-        machine.neighbour().enter(|| host_resolver(Machine::NEIGHBOUR_ADDRESS));
+        machine.neighbour().enter(|| host_resolver(NEIGHBOUR));
         let node = node_with_dns(&shop());
         node.pod("client").namespace.enter(|| {
             let expand = |text: &str| text.replace('~', ".shop.svc.cluster.local.");
@@ -192,13 +188,68 @@ fn a_long_answer_is_truncated_over_udp_and_whole_over_tcp() {
 #[test]
 fn the_hosts_own_resolver_can_hold_port_53_and_be_on_loopback() {
     isolated(|_| {
-        host_resolver(Ipv4Addr::UNSPECIFIED);
+        host_resolver(Ipv4Addr::UNSPECIFIED.into());
         let _node = node_with_dns(&shop());
         assert_eq!(outcome(&ask("web.shop.svc.cluster.local.", A)), "10.96.1.1");
         for (servers, expected) in [("10.96.0.10", "ServFail"), ("10.200.0.53\nnameserver 127.0.0.1", "192.0.2.1")] {
             fs::write("/etc/resolv.conf", format!("nameserver {servers}\n")).unwrap();
             assert_eq!(outcome(&ask("example.test.", A)), expected);
         }
+    });
+}
+
+#[test]
+fn an_answer_is_cached_until_the_hosts_resolvers_change() {
+    isolated(|machine| {
+        let _node = node_with_dns(&shop());
+        let resolver = machine.neighbour().enter(|| UdpSocket::bind((NEIGHBOUR, 53)).unwrap());
+        let answer_once = thread::spawn(move || {
+            let mut query = [0; 512];
+            let (length, client) = resolver.recv_from(&mut query).unwrap();
+            let mut reply = Message::from_vec(&query[..length]).unwrap().into_response();
+            reply.add_answer(Record::from_rdata(reply.queries[0].name.clone(), 60, ipv4(192, 0, 2, 9).into()));
+            resolver.send_to(&reply.to_vec().unwrap(), client).unwrap();
+        });
+        assert_eq!(outcome(&ask("example.test.", A)), "192.0.2.9");
+        answer_once.join().unwrap();
+        let again = query("example.test.", A);
+        let reply = ask_by_udp(&again.to_vec().unwrap());
+        assert_eq!((reply.metadata.id, &*outcome(&reply)), (again.metadata.id, "192.0.2.9"));
+        assert_eq!(outcome(&ask("other.test.", A)), "ServFail");
+
+        host_resolver(LOOPBACK);
+        fs::write("/etc/resolv.conf", "nameserver 127.0.0.1\n").unwrap();
+        assert_eq!(outcome(&ask("example.test.", A)), "192.0.2.1");
+    });
+}
+
+#[test]
+fn only_the_cluster_is_answered() {
+    isolated(|machine| {
+        let node = node_with_dns(&shop());
+        let (query, server) =
+            (query("web.shop.svc.cluster.local.", A).to_vec().unwrap(), SocketAddr::new(GATEWAY, 1002));
+        let patient = node.pod("client").namespace.enter(|| udp_client(server));
+        eventually(|| exchange(&patient, &query).is_ok());
+        for address in [DNS, server] {
+            assert!(exchange(&machine.neighbour().enter(|| udp_client(address)), &query).is_err());
+        }
+    });
+}
+
+#[test]
+fn a_dual_stack_service_has_records_of_both_families() {
+    isolated(|_| {
+        let api = shop();
+        api.put(&service("both", "clusterIP: 10.96.1.2, clusterIPs: [10.96.1.2, 'fd00:96::2']"));
+        let _node = Node::serving_with(dual_stack(), &api);
+        eventually(|| TcpStream::connect(DNS).is_ok());
+        let (name, reverse) =
+            ("both.shop.svc.cluster.local.", |text: &str| Name::from(text.parse::<IpAddr>().unwrap()));
+        assert_eq!([A, AAAA].map(|kind| outcome(&ask(name, kind))), ["10.96.1.2", "fd00:96::2"]);
+        let pointers = ["fd00:96::2", "fd00:96::3"].map(|address| outcome(&ask(&reverse(address).to_ascii(), PTR)));
+        assert_eq!(pointers, [name, "NXDomain"]);
+        assert_eq!(outcome(&ask("fd00-244--7.shop.pod.cluster.local.", AAAA)), "fd00:244::7");
     });
 }
 
