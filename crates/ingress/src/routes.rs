@@ -177,10 +177,10 @@ mod tests {
     #[test]
     fn a_later_ingress_cannot_take_over_a_path() {
         let (first, second) =
-            (ingress(&["a Prefix /x 1st"], None), ingress(&["a Prefix /x/ 2nd", "a Prefix /y y"], None));
+            (ingress(&["a Prefix /x 1st"], None), ingress(&["a Prefix /x/ 2nd", "a Prefix /y own"], None));
         let mut routes = Routes::default();
         assert_eq!([&first, &second].map(|it| add(&mut routes, it)), [vec![], vec!["a/x/".to_owned()]]);
-        check(&[first, second], &[("a/x/1", "1st"), ("a/y", "y")]);
+        check(&[first, second], &[("a/x/1", "1st"), ("a/y", "own")]);
     }
 
     #[test]

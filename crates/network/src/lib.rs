@@ -1,32 +1,46 @@
 //! The pod network, Services and DNS, programmed over netlink with no helper programs.
 //!
-//! - `pods` and `links` give each pod a routed veth; `forwarding` lets the host route for them.
+//! - `pods` and `links` give each pod a routed veth, or `cni` has plugins connect it. `routes` and `forwarding` let
+//!   the host route for them, and `firewall` says when another program's rules do not.
 //! - `catalog` indexes Services and endpoints. `proxy` turns it into `table`, and `dns` answers from it.
+//! - `balancer` gives LoadBalancer Services the node's addresses, and `health` answers other load balancers.
+//! - `policy` enforces NetworkPolicy, in a table of its own.
+//! - `overlay` connects them to the pods of other machines.
 //! - `netlink` and `nftables` speak to the kernel and know nothing of Kubernetes.
 //!
-//! Nothing is kept on disk: the kernel's own state says what an earlier run did.
+//! Except for CNI, nothing is kept on disk: the kernel's own state says what an earlier run did.
 
+mod balancer;
 mod catalog;
+mod cni;
 mod config;
 mod dns;
 mod error;
+mod family;
+mod firewall;
 mod forwarding;
 mod frontend;
+mod health;
 mod links;
 mod namespace;
 mod netlink;
 mod network;
 mod nftables;
+mod overlay;
 mod pods;
+mod policy;
 mod preflight;
 mod proxy;
+mod routes;
 mod table;
 #[cfg(test)]
 mod tests;
 
-pub use config::Config;
+pub use cni::detach_all as detach_from_cni;
+pub use config::{CniConfig, Config, Options, Part, Stack};
 pub use error::{Error, Result};
-pub use network::{Network, tear_down};
+pub use family::{Family, nth as nth_address};
+pub use network::{Network, PodName, tear_down};
 pub use preflight::preflight;
 
 /// Runs netlink calls, which wait for locks in the kernel, off the threads of the runtime.

@@ -1,102 +1,232 @@
 //! The parts put together.
 
-use std::net::Ipv4Addr;
+use std::convert::Infallible;
+use std::future::pending;
+use std::net::IpAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use coracle_api::{core, discovery};
-use coracle_client::{Cache, Client, Informers, Selection};
+use coracle_api::networking::ServiceCIDR;
+use coracle_api::{Kind, Object, core, discovery};
+use coracle_client::{Cache, Client, Informers, Recorder, Selection};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::catalog::{Catalog, Service, Slice};
+use crate::balancer::Balancer;
+use crate::catalog::{Catalog, HostPorts, Service, Slice};
+use crate::cni::Plugins;
+use crate::config::Part;
 use crate::error::{Result, failed_to};
+use crate::family::Family;
+use crate::health::HealthChecks;
+use crate::netlink::Socket;
 use crate::netlink::route::Routing;
 use crate::pods::PodNetwork;
-use crate::proxy::Proxy;
-use crate::table::{self, Table};
-use crate::{Config, blocking, dns, forwarding, links};
+use crate::policy::{self, Enforcer};
+use crate::proxy::{Feed, Proxy};
+use crate::table::{self, Tables};
+use crate::{Config, blocking, dns, firewall, links, overlay};
+
+const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PodName {
+    pub uid: String,
+    pub namespace: String,
+    pub name: String,
+}
 
 /// A node's network. Dropping it changes nothing in the kernel, so pods and Services go on working.
 #[derive(Clone)]
 pub struct Network {
     config: Config,
-    pods: Arc<PodNetwork>,
-    table: Arc<Mutex<Table>>,
+    pods: Connector,
+    tables: Arc<Mutex<Tables>>,
+    feed: Feed,
+    policies: Arc<Enforcer>,
+}
+
+#[derive(Clone)]
+enum Connector {
+    Own(Arc<PodNetwork>),
+    Cni(Arc<Plugins>),
 }
 
 impl Network {
     /// Prepares the host for pods, and adopts those that an earlier run attached.
     pub fn start(config: Config) -> Result<Self> {
         config.validate()?;
-        let table = Table::open(&config).map_err(failed_to("set up the nftables table"))?;
-        let pods = PodNetwork::open(&config).map_err(failed_to("set up the pod network"))?;
-        Ok(Self { config, pods: Arc::new(pods), table: Arc::new(Mutex::new(table)) })
+        let tables = Tables::open(&config).map_err(failed_to("set up the nftables table"))?;
+        let pods = Connector::open(&config).map_err(failed_to("set up the pod network"))?;
+        if !config.runs(Part::NetworkPolicy) {
+            policy::remove_tables().map_err(failed_to("remove the rules of network policies"))?;
+        }
+        Ok(Self { config, pods, feed: Feed::default(), policies: Arc::default(), tables: Arc::new(Mutex::new(tables)) })
     }
 
-    /// Gives a pod's network namespace `lo`, and `eth0` with an address and a default route.
+    /// Gives a pod's network namespace `lo`, and `eth0` with an address and a default route of each family.
     ///
-    /// A pod that is attached already keeps its address and gets a new link.
-    pub async fn attach(&self, pod: &str, namespace: OwnedFd) -> Result<Ipv4Addr> {
-        let (pods, pod) = (self.pods.clone(), pod.to_owned());
-        blocking(move || pods.attach(&pod, namespace.as_fd())).await
+    /// A pod that is attached already gets a new link. Unless plugins choose them, it keeps its addresses.
+    pub async fn attach(&self, pod: &PodName, namespace: OwnedFd) -> Result<Vec<IpAddr>> {
+        match (self.pods.clone(), pod.uid.clone()) {
+            (Connector::Own(pods), uid) => blocking(move || pods.attach(&uid, namespace.as_fd())).await,
+            (Connector::Cni(plugins), _) => plugins.attach(pod, namespace).await,
+        }
     }
 
-    /// Removes a pod's link and frees its address, if it has them.
-    pub async fn detach(&self, pod: &str) -> Result<()> {
-        let (pods, pod) = (self.pods.clone(), pod.to_owned());
-        blocking(move || pods.detach(&pod)).await
+    /// Returns once network policy holds for an attached pod, which must not run anything before. It needs `serve`.
+    pub async fn fence(&self, pod: &core::Pod) -> Result<()> {
+        if !self.config.runs(Part::NetworkPolicy) {
+            return Ok(());
+        }
+        self.policies.fence(pod).await.map_err(failed_to("put the network policies in force"))
     }
 
-    /// The pods that hold an address.
-    pub fn attached(&self) -> Vec<(String, Ipv4Addr)> {
-        self.pods.attached()
+    /// Returns once this node sends new connections past a pod, which can then stop listening without losing any.
+    pub async fn drain(&self, uid: &str) {
+        self.feed.divert_from(&self.addresses_of(uid)).await;
     }
 
-    /// Serves Services and DNS until `shutdown`.
-    pub async fn serve(&self, client: Client, informers: &Informers, shutdown: CancellationToken) -> Result<()> {
-        shutdown.run_until_cancelled(self.serve_for_ever(client, informers)).await.unwrap_or(Ok(()))
+    fn addresses_of(&self, uid: &str) -> Vec<IpAddr> {
+        self.attached().into_iter().find(|(pod, _)| pod == uid).unwrap_or_default().1
     }
 
-    async fn serve_for_ever(&self, client: Client, informers: &Informers) -> Result<()> {
-        let node = self.config.node_name.clone();
-        let services = informers.cache(Selection::all(), |it: &core::Service| Some(Arc::new(Service::of(it))));
-        let slices =
-            informers.cache(Selection::all(), move |it: &discovery::EndpointSlice| Slice::of(it, &node).map(Arc::new));
-        let (catalog, changed) = (Arc::default(), Arc::default());
-        feed(&services, &catalog, &changed, Catalog::replace_service);
-        feed(&slices, &catalog, &changed, Catalog::replace_slice);
-        tokio::join!(services.synced(), slices.synced());
+    /// Removes a pod's link and frees its addresses, if it has them.
+    pub async fn detach(&self, uid: &str) -> Result<()> {
+        let addresses = self.addresses_of(uid);
+        self.feed.change(|catalog| addresses.into_iter().for_each(|address| catalog.set_leaving(address, false)));
+        match (self.pods.clone(), uid.to_owned()) {
+            (Connector::Own(pods), uid) => blocking(move || pods.detach(&uid)).await,
+            (Connector::Cni(plugins), _) => plugins.detach(uid).await,
+        }?;
+        self.policies.forget(uid);
+        Ok(())
+    }
 
-        let resolver = dns::Resolver::new(&self.config, catalog.clone())?;
-        let server = dns::Server::bind(&self.config, resolver).await.map_err(failed_to("listen for DNS queries"))?;
-        let proxy = Proxy::new(&self.config, self.table.clone(), catalog, server.address());
+    /// The uid and the addresses of each pod that holds some.
+    pub fn attached(&self) -> Vec<(String, Vec<IpAddr>)> {
+        match &self.pods {
+            Connector::Own(pods) => pods.attached(),
+            Connector::Cni(plugins) => plugins.attached(),
+        }
+    }
+
+    /// Serves Services, host ports and DNS until `shutdown`. `of_node` are the informers that the node has of its own
+    /// Node and pods, whose watches are shared.
+    pub async fn serve(
+        &self,
+        client: Client,
+        informers: &Informers,
+        of_node: &Informers,
+        shutdown: CancellationToken,
+    ) -> Result<()> {
+        let served = shutdown.run_until_cancelled(self.serve_for_ever(client, informers, of_node)).await;
+        served.transpose().map(drop)
+    }
+
+    async fn serve_for_ever(&self, client: Client, informers: &Informers, of_node: &Informers) -> Result<Infallible> {
+        let config = &self.config;
+        let sources = Sources::follow(&self.feed, &config.node_name, informers, of_node).await;
+        let (catalog, Sources { services, slices, .. }) = (&self.feed.catalog, &sources);
+        let recorder = Recorder::new(client.clone(), "coracle-network", &config.node_name);
+
+        let mut dns_server = None;
+        if config.runs(Part::Dns) {
+            let bound = dns::Server::bind(config, dns::Resolver::new(config, catalog.clone())?).await;
+            dns_server = Some(bound.map_err(failed_to("listen for DNS queries"))?);
+        }
+        let serve_dns = async {
+            let Some(server) = &dns_server else { return pending().await };
+            tokio::join!(server.run(), dns::keep_service(&client, services, config.dns_address)).0
+        };
+        let proxy = Proxy {
+            config: config.clone(),
+            tables: self.tables.clone(),
+            feed: self.feed.clone(),
+            pods: if let Connector::Own(pods) = &self.pods { Some(pods.clone()) } else { None },
+            service_cidrs: sources.service_cidrs.clone(),
+            dns_server: dns_server.as_ref().map(dns::Server::address),
+        };
+        let health_checks = HealthChecks {
+            families: config.families().collect(),
+            catalog: catalog.clone(),
+            services: services.clone(),
+            recorder: recorder.clone(),
+        };
+        let balancer = Balancer { config, client: &client, informers, recorder: &recorder, catalog, services, slices };
+        let enforce = self.policies.run(config, &client, informers, || self.attached(), proxy.dns_server);
         tokio::select! {
-            Err(error) = proxy.run(&changed) => Err(failed_to("follow the kernel's network settings")(error)),
-            never = server.run() => match never {},
-            never = dns::keep_service(&client, &services, self.config.dns_address) => match never {},
+            ended = proxy.run() => ended.map_err(failed_to("follow the kernel's network settings")),
+            ended = firewall::warn_of_obstacles(config), if config.connects_pods() => {
+                ended.map_err(failed_to("follow the host's firewall"))
+            }
+            ended = enforce, if config.runs(Part::NetworkPolicy) => ended.map_err(failed_to("enforce network policies")),
+            ended = overlay::keep(config, informers), if config.connects_pods() => {
+                ended.map_err(failed_to("follow the overlay"))
+            }
+            never = serve_dns => Ok(never),
+            never = health_checks.run(), if config.runs(Part::ServiceProxy) => Ok(never),
+            never = balancer.run() => Ok(never),
         }
     }
 }
 
-type Replace<S> = fn(&mut Catalog, Option<&S>, Option<&S>);
+impl Connector {
+    fn open(config: &Config) -> std::io::Result<Self> {
+        links::set_up_anchor(&Routing::open()?, config, &links::anchored_ranges(config))?;
+        Ok(match &config.options.cni {
+            Some(cni) => Self::Cni(Plugins::open(cni, &config.stacks)?.into()),
+            None => Self::Own(PodNetwork::open(config)?.into()),
+        })
+    }
+}
 
-fn feed<S>(cache: &Cache<S>, catalog: &Arc<Mutex<Catalog>>, changed: &Arc<Notify>, replace: Replace<S>)
-where
-    S: Send + Sync + 'static,
-{
-    let (catalog, changed) = (catalog.clone(), changed.clone());
+/// The caches that feed the catalog.
+struct Sources {
+    services: Cache<Arc<Service>>,
+    slices: Cache<Arc<Slice>>,
+    host_ports: Cache<Arc<HostPorts>>,
+    zone: Cache<String>,
+    service_cidrs: Cache<Vec<ipnet::IpNet>>,
+}
+
+impl Sources {
+    /// Returns once the catalog is complete.
+    async fn follow(feed: &Feed, node: &str, informers: &Informers, of_node: &Informers) -> Self {
+        let (name, own_pods) = (node.to_owned(), Selection::all().field("spec.nodeName", node));
+        let zone_of = |node: &Object| node.meta().label(ZONE_LABEL).map(String::from);
+        let ranges_of = |it: &ServiceCIDR| Some(it.spec.cidrs.iter().filter_map(|range| range.parse().ok()).collect());
+        let this = Self {
+            services: informers.cache(Selection::all(), |it: &core::Service| Some(Arc::new(Service::of(it)))),
+            slices: informers
+                .cache(Selection::all(), move |it: &discovery::EndpointSlice| Slice::of(it, &name).map(Arc::new)),
+            host_ports: of_node.cache(own_pods, |it: &core::Pod| HostPorts::of(it).map(Arc::new)),
+            zone: of_node.cache_objects(core::Node::RESOURCE, Selection::named(node), zone_of),
+            service_cidrs: informers.cache(Selection::all(), ranges_of),
+        };
+        connect(feed, &this.services, Catalog::replace_service);
+        connect(feed, &this.slices, Catalog::replace_slice);
+        connect(feed, &this.host_ports, Catalog::replace_host_ports);
+        connect(feed, &this.zone, Catalog::replace_zone);
+        tokio::join!(this.services.synced(), this.slices.synced(), this.host_ports.synced(), this.zone.synced());
+        this.service_cidrs.synced().await;
+        this
+    }
+}
+
+fn connect<S: Send + Sync + 'static>(feed: &Feed, cache: &Cache<S>, replace: fn(&mut Catalog, Option<&S>, Option<&S>)) {
+    let feed = feed.clone();
     cache.on_change(move |old, new| {
-        replace(&mut catalog.lock(), old.map(|entry| &entry.summary), new.map(|entry| &entry.summary));
-        changed.notify_one();
+        feed.change(|catalog| replace(catalog, old.map(|entry| &entry.summary), new.map(|entry| &entry.summary)));
     });
 }
 
-/// Removes Coracle's links and table, and turns off the forwarding that it turned on. It can be repeated.
+/// Removes Coracle's links and tables, and turns off the forwarding that it turned on. It can be repeated.
 pub fn tear_down() -> Result<()> {
     Routing::open().and_then(|host| links::delete_all(&host)).map_err(failed_to("remove the cluster's links"))?;
-    // Before the table goes, or the host would be a router in between.
-    forwarding::restore().map_err(failed_to("turn forwarding off"))?;
-    table::delete().map_err(failed_to("remove the nftables table"))
+    policy::remove_tables().map_err(failed_to("remove the rules of network policies"))?;
+    Socket::netfilter().and_then(|it| overlay::remove_tables(&it)).map_err(failed_to("remove the overlay"))?;
+    let remove_all = |socket| Family::ALL.into_iter().try_for_each(|family| table::remove(&socket, family));
+    Socket::netfilter().and_then(remove_all).map_err(failed_to("remove the nftables tables"))
 }

@@ -1,13 +1,17 @@
 //! Tests with real packets, each on a private machine.
 
 mod api;
+mod cni;
 mod dns;
+mod dual_stack;
+mod exposure;
 mod host;
 mod pods;
+mod policy;
 mod services;
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread;
@@ -19,20 +23,37 @@ use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 pub use self::api::{FakeApi, service, slice};
-use crate::{Config, Network};
+use crate::{Config, Network, Options, PodName, Stack};
 
 /// How long to wait for what must happen.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// How long to wait for a packet that must not arrive.
 const SILENCE: Duration = Duration::from_millis(200);
 
+const HOST: IpAddr = IpAddr::V4(Machine::ADDRESS);
+const NEIGHBOUR: IpAddr = IpAddr::V4(Machine::NEIGHBOUR_ADDRESS);
+const GATEWAY: IpAddr = ipv4(10, 244, 0, 1);
+const LOOPBACK: IpAddr = ipv4(127, 0, 0, 1);
+
+pub const fn ipv4(a: u8, b: u8, c: u8, d: u8) -> IpAddr {
+    IpAddr::V4(Ipv4Addr::new(a, b, c, d))
+}
+
+fn stack(pods: &str, services: &str) -> Stack {
+    Stack::of_first_node(pods.parse().unwrap(), services.parse().unwrap())
+}
+
+pub fn dual_stack() -> Config {
+    Config { stacks: vec![config().stacks[0], stack("fd00:244::/56", "fd00:96::/112")], ..config() }
+}
+
 pub fn config() -> Config {
     Config {
         node_name: Machine::HOST_NAME.into(),
-        pod_range: "10.244.0.0/24".parse().unwrap(),
-        cluster_pod_range: "10.244.0.0/16".parse().unwrap(),
-        service_range: "10.96.0.0/16".parse().unwrap(),
-        dns_address: Ipv4Addr::new(10, 96, 0, 10),
+        node_addresses: vec![HOST],
+        stacks: vec![stack("10.244.0.0/16", "10.96.0.0/16")],
+        options: Options::default(),
+        dns_address: ipv4(10, 96, 0, 10),
         cluster_domain: "cluster.local".into(),
     }
 }
@@ -45,7 +66,7 @@ struct Node {
 
 struct Pod {
     namespace: NetworkNamespace,
-    address: Ipv4Addr,
+    address: IpAddr,
 }
 
 impl Node {
@@ -58,16 +79,22 @@ impl Node {
     }
 
     fn serving(api: &Arc<FakeApi>) -> Self {
-        let node = Self::start();
+        Self::serving_with(config(), api)
+    }
+
+    fn serving_with(config: Config, api: &Arc<FakeApi>) -> Self {
+        let node = Self::start_with(config);
         let (network, client) = (node.network.clone(), Client::new(api.clone()));
         node.runtime.spawn(async move {
-            network.serve(client.clone(), &Informers::new(client), CancellationToken::new()).await.unwrap();
+            let informers = Informers::new(client.clone());
+            network.serve(client, &informers, &informers, CancellationToken::new()).await.unwrap();
         });
         node
     }
 
-    fn try_attach(&self, id: &str, namespace: &impl AsFd) -> crate::Result<Ipv4Addr> {
-        self.runtime.block_on(self.network.attach(id, namespace.as_fd().try_clone_to_owned().unwrap()))
+    fn try_attach(&self, id: &str, namespace: &impl AsFd) -> crate::Result<IpAddr> {
+        let pod = PodName { uid: id.into(), namespace: "shop".into(), name: id.into() };
+        Ok(self.runtime.block_on(self.network.attach(&pod, namespace.as_fd().try_clone_to_owned().unwrap()))?[0])
     }
 
     fn pod(&self, id: &str) -> Pod {
@@ -82,11 +109,11 @@ impl Node {
 
 impl Pod {
     /// Starts [`serve`] in the pod.
-    fn serve(&self, port: u16) -> SocketAddrV4 {
+    fn serve(&self, port: u16) -> SocketAddr {
         self.namespace.enter(|| serve(self.address, port))
     }
 
-    fn call(&self, server: SocketAddrV4) -> io::Result<Call> {
+    fn call(&self, server: SocketAddr) -> io::Result<Call> {
         self.namespace.enter(|| call(server))
     }
 }
@@ -94,12 +121,12 @@ impl Pod {
 /// A connection as its server saw it.
 #[derive(Debug, PartialEq)]
 struct Call {
-    client: Ipv4Addr,
-    server: SocketAddrV4,
+    client: IpAddr,
+    server: SocketAddr,
 }
 
 impl Call {
-    fn describe(client: SocketAddr, server: SocketAddrV4) -> Vec<u8> {
+    fn describe(client: SocketAddr, server: SocketAddr) -> Vec<u8> {
         format!("{} {server}", client.ip()).into()
     }
 
@@ -110,8 +137,8 @@ impl Call {
 }
 
 /// Answers everything that is sent over TCP or UDP with a description of the [`Call`].
-fn serve(address: Ipv4Addr, port: u16) -> SocketAddrV4 {
-    let server = SocketAddrV4::new(address, port);
+fn serve(address: IpAddr, port: u16) -> SocketAddr {
+    let server = SocketAddr::new(address, port);
     let (listener, socket) = (TcpListener::bind(server).unwrap(), UdpSocket::bind(server).unwrap());
     thread::spawn(move || {
         while let Ok((mut stream, client)) = listener.accept() {
@@ -129,25 +156,25 @@ fn serve(address: Ipv4Addr, port: u16) -> SocketAddrV4 {
     server
 }
 
-fn call(server: SocketAddrV4) -> io::Result<Call> {
-    call_on(&mut TcpStream::connect_timeout(&server.into(), PATIENCE)?)
+fn call(server: SocketAddr) -> io::Result<Call> {
+    call_on(&mut TcpStream::connect_timeout(&server, PATIENCE)?)
 }
 
 fn call_on(stream: &mut TcpStream) -> io::Result<Call> {
-    let mut reply = [0; 64];
+    let mut reply = [0; 128];
     stream.set_read_timeout(Some(PATIENCE))?;
     let length = stream.write_all(b"?").and_then(|()| stream.read(&mut reply))?;
     Ok(Call::parse(&reply[..length]))
 }
 
-fn udp_client(server: SocketAddrV4) -> UdpSocket {
-    let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
+fn udp_client(server: SocketAddr) -> UdpSocket {
+    let socket = UdpSocket::bind((crate::Family::of(server.ip()).unspecified(), 0)).unwrap();
     socket.connect(server).and_then(|()| socket.set_read_timeout(Some(SILENCE))).unwrap();
     socket
 }
 
 fn call_by_udp(socket: &UdpSocket) -> io::Result<Call> {
-    let mut reply = [0; 64];
+    let mut reply = [0; 128];
     let length = socket.send(b"?").and_then(|_| socket.recv(&mut reply))?;
     Ok(Call::parse(&reply[..length]))
 }
@@ -156,7 +183,15 @@ fn is_refused(outcome: io::Result<Call>) -> bool {
     outcome.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
-fn at(address: &str) -> SocketAddrV4 {
+/// Runs a command of the host's own tools, and gives its output.
+#[track_caller]
+fn shell(command: &str) -> String {
+    let output = std::process::Command::new("sh").args(["-ec", command]).output().unwrap();
+    assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn at(address: &str) -> SocketAddr {
     address.parse().unwrap()
 }
 

@@ -1,21 +1,23 @@
 //! What a node needs of its machine besides a runtime. `real` has the host behind it, and `simulated` has nothing.
 
+mod persistent;
 mod real;
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use coracle_api::Quantity;
 use coracle_api::core::{Container, NodeSystemInfo, Pod, Taint, Volume};
-use coracle_images::{Credential, Image, Reference};
+use coracle_images::{Credential, Image, Progress, Reference, Thresholds};
 use coracle_runtime::{ContainerStatus, Mount, Runtime, SandboxId};
-use coracle_volumes::Files;
+use coracle_volumes::{Files, Mounted, VolumeStats};
 
+pub use self::persistent::{HostStorage, disks, site};
 pub use self::real::Host;
-use crate::host::Pressure;
+use crate::devices::Devices;
 use crate::lifecycle::Launch;
 use crate::spec::Environment;
 use crate::{Config, Error};
@@ -26,6 +28,7 @@ pub struct Platform {
     pub images: Arc<dyn Images>,
     pub network: Box<dyn PodNetwork>,
     pub storage: Arc<dyn Storage>,
+    pub devices: Option<Devices>,
 }
 
 pub trait Machine: Send + Sync {
@@ -33,13 +36,16 @@ pub trait Machine: Send + Sync {
 
     fn system_info(&self, runtime: &str) -> NodeSystemInfo;
 
-    fn pressure(&self) -> Pressure;
-
     /// The labels that its Node always has beyond the standard ones, and the taints that it is registered with.
     fn marks(&self) -> (BTreeMap<String, String>, Vec<Taint>);
 
     /// Names the fields of a pod that cannot be honoured here, if it has any.
     fn unsupported(&self, pod: &Pod) -> Option<String>;
+
+    /// What it can do for a container. `None` if nothing really runs, so that any runtime will do.
+    fn features(&self) -> Option<coracle_runtime::Features> {
+        None
+    }
 }
 
 /// All but `pull` may block.
@@ -51,6 +57,15 @@ pub trait Images: Send + Sync {
 
     async fn pull(&self, name: &Reference, credential: &Credential) -> Result<Image, Error>;
 
+    /// Of a pull that is under way.
+    fn progress(&self, name: &Reference, credential: &Credential) -> Progress;
+
+    /// Removes unused images that can be pulled again, until `bytes` are freed. Gives how many were.
+    fn reclaim(&self, bytes: u64) -> Result<u64, Error>;
+
+    /// The same for as much as the disk is too full, sparing what was used a moment ago.
+    fn make_room(&self, thresholds: Thresholds) -> Result<u64, Error>;
+
     /// Keeps the image for a pod, and gives the folders of its layers, the lowest first.
     fn hold(&self, image: &Image, pod_uid: &str) -> Result<Vec<PathBuf>, Error>;
 
@@ -59,28 +74,54 @@ pub trait Images: Send + Sync {
 
 #[async_trait]
 pub trait PodNetwork: Send + Sync {
-    /// Gives a sandbox its address, which is the same if its pod had one. There is none on the host's network.
+    /// Gives a sandbox an address of each family. There are none on the host's network.
     async fn attach(
         &self,
         pod_uid: &str,
         runtime: &dyn Runtime,
         sandbox: &SandboxId,
-    ) -> Result<Option<Ipv4Addr>, Error>;
+    ) -> Result<Option<Vec<IpAddr>>, Error>;
+
+    /// Returns once network policy holds for an attached pod.
+    async fn fence(&self, _: &Pod) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Returns once Services on this node pass over a pod that is about to be stopped.
+    async fn drain(&self, _pod_uid: &str) {}
 
     async fn detach(&self, pod_uid: &str) -> Result<(), Error>;
 
-    /// The uid and address of each pod that has one.
-    fn attached(&self) -> Vec<(String, Ipv4Addr)>;
+    /// The uid and addresses of each pod that has any.
+    fn attached(&self) -> Vec<(String, Vec<IpAddr>)>;
 
     /// Without traffic, probes and hooks that would make a connection succeed and make none.
     fn carries_traffic(&self) -> bool;
 }
 
+#[async_trait]
 pub trait Storage: Send + Sync {
     /// The pods that have something stored.
     fn pod_uids(&self) -> Vec<String>;
 
     fn of(&self, pod_uid: &str) -> Result<Arc<dyn PodStorage>, Error>;
+
+    /// Returns once a persistent volume is ready for the pod, and says where it is if it is anywhere.
+    async fn mount(&self, _pod: &Pod, _volume: &Volume) -> Option<Mounted> {
+        None
+    }
+
+    /// Takes its persistent volumes from a pod that has no containers any more.
+    async fn unmount(&self, _pod_uid: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn pod_changed(&self, _pod_uid: &str) {}
+
+    /// Of a pod's persistent volumes.
+    async fn volume_stats(&self, _pod_uid: &str) -> Vec<VolumeStats> {
+        Vec::new()
+    }
 }
 
 /// A pod's volumes and logs. Every call may block, and can be repeated.
@@ -91,8 +132,21 @@ pub trait PodStorage: Send + Sync {
     /// Makes a volume hold exactly `files`.
     fn project(&self, volume: &Volume, files: &Files, fs_group: Option<u32>) -> Result<(), Error>;
 
+    /// Notes where a persistent volume is.
+    fn adopt(&self, _volume: &Volume, _mounted: Mounted) {}
+
+    /// The block volumes of a container. An error is the text for an event.
+    fn devices(&self, _pod: &Pod, _spec: &Container) -> Result<Vec<coracle_runtime::Device>, String> {
+        Ok(Vec::new())
+    }
+
     /// Makes what a run of a container has mounted. An error is the text for an event.
     fn mounts(&self, run: Run) -> Result<Vec<Mount>, String>;
+
+    /// Where a volume is on the host, for measuring it.
+    fn volume_path(&self, _volume: &Volume) -> Option<PathBuf> {
+        None
+    }
 
     /// The file in which a container can say why it ended.
     fn termination_log(&self, container: &ContainerStatus) -> Option<PathBuf>;

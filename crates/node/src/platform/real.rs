@@ -1,7 +1,10 @@
 //! The machine that the program runs on.
 
-use coracle_images::ImageStore;
-use coracle_network::Network;
+use std::time::Duration;
+
+use coracle_images::{ImageStore, Reclaimed};
+use coracle_runtime::Features;
+use coracle_network::{Network, PodName};
 use coracle_volumes::{PodVolumes, Volumes};
 
 use super::*;
@@ -21,17 +24,22 @@ impl Machine for Host {
         host::system_info(runtime)
     }
 
-    fn pressure(&self) -> Pressure {
-        Pressure::measure(&self.data_dir)
-    }
-
     fn marks(&self) -> (BTreeMap<String, String>, Vec<Taint>) {
         Default::default()
     }
 
     fn unsupported(&self, pod: &Pod) -> Option<String> {
-        unsupported::in_pod(pod)
+        unsupported::in_pod(pod, Features::of_host())
     }
+
+    fn features(&self) -> Option<Features> {
+        Some(Features::of_host())
+    }
+}
+
+fn logged(Reclaimed { images, bytes }: Reclaimed) -> u64 {
+    images.iter().for_each(|image| tracing::info!(image = %image.name, "removed an unused image to make room"));
+    bytes
 }
 
 #[async_trait]
@@ -46,6 +54,18 @@ impl Images for ImageStore {
 
     async fn pull(&self, name: &Reference, credential: &Credential) -> Result<Image, Error> {
         Ok(Self::pull(self, name, credential).await?)
+    }
+
+    fn progress(&self, name: &Reference, credential: &Credential) -> Progress {
+        Self::progress(self, name, credential)
+    }
+
+    fn reclaim(&self, bytes: u64) -> Result<u64, Error> {
+        Ok(logged(Self::reclaim(self, bytes, Duration::ZERO)?))
+    }
+
+    fn make_room(&self, thresholds: Thresholds) -> Result<u64, Error> {
+        Ok(logged(Self::reclaim(self, self.excess(thresholds)?, Duration::from_secs(120))?))
     }
 
     fn hold(&self, image: &Image, pod_uid: &str) -> Result<Vec<PathBuf>, Error> {
@@ -65,16 +85,26 @@ impl PodNetwork for Network {
         pod_uid: &str,
         runtime: &dyn Runtime,
         sandbox: &SandboxId,
-    ) -> Result<Option<Ipv4Addr>, Error> {
+    ) -> Result<Option<Vec<IpAddr>>, Error> {
         let Some(namespace) = runtime.network_namespace(sandbox).await? else { return Ok(None) };
-        Ok(Some(Self::attach(self, pod_uid, namespace).await?))
+        let config = runtime.watch(sandbox)?.borrow().config.clone();
+        let pod = PodName { uid: pod_uid.into(), namespace: config.namespace.clone(), name: config.name.clone() };
+        Ok(Some(Self::attach(self, &pod, namespace).await?))
+    }
+
+    async fn fence(&self, pod: &Pod) -> Result<(), Error> {
+        Ok(Self::fence(self, pod).await?)
+    }
+
+    async fn drain(&self, pod_uid: &str) {
+        Self::drain(self, pod_uid).await;
     }
 
     async fn detach(&self, pod_uid: &str) -> Result<(), Error> {
         Ok(Self::detach(self, pod_uid).await?)
     }
 
-    fn attached(&self) -> Vec<(String, Ipv4Addr)> {
+    fn attached(&self) -> Vec<(String, Vec<IpAddr>)> {
         Self::attached(self)
     }
 
@@ -107,8 +137,20 @@ impl PodStorage for PodFolders {
         Ok(self.volumes.project(volume, files, fs_group)?)
     }
 
+    fn adopt(&self, volume: &Volume, mounted: Mounted) {
+        self.volumes.adopt(volume, mounted);
+    }
+
+    fn devices(&self, pod: &Pod, spec: &Container) -> Result<Vec<coracle_runtime::Device>, String> {
+        crate::spec::volume_devices(&self.volumes, pod, spec)
+    }
+
     fn mounts(&self, Run { config, pod, spec, env, launch }: Run) -> Result<Vec<Mount>, String> {
         MountPlan { config, volumes: &self.volumes, pod, spec, env, launch }.prepare()
+    }
+
+    fn volume_path(&self, volume: &Volume) -> Option<PathBuf> {
+        self.volumes.path(volume).ok()
     }
 
     fn termination_log(&self, container: &ContainerStatus) -> Option<PathBuf> {

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use coracle_api::core::{Container, Pod};
+use coracle_api::core::{Container, EphemeralContainer, Pod};
 use coracle_images::Image;
+use coracle_plugins::devices::Setup;
 use coracle_runtime::{ContainerConfig, ContainerId, LogConfig};
 use coracle_volumes::{Contents, Downward};
 use tokio_util::sync::CancellationToken;
 
 use super::{Events, PodContext, pull, stop};
 use crate::context::blocking;
-use crate::lifecycle::{Failure, Launch, container_spec};
+use crate::lifecycle::{Failure, Launch, Size, container_spec};
 use crate::platform::Run;
 use crate::probes::Target;
 use crate::spec::{self, Environment, ServiceLink};
 use crate::time::seconds;
-use crate::{logs, sources, unsupported};
+use crate::{devices, logs, sources, unsupported};
 
 /// Once `ending` is cancelled this returns as soon as it safely can, with or without a container.
 pub async fn run(
@@ -27,14 +28,14 @@ pub async fn run(
     let spec = container_spec(pod, &launch.name).ok_or_else(|| Failure::config("the pod has no such container"))?;
     let events = context.container_events(pod, &launch.name);
     let started = async {
-        let Some(inputs) = ending.run_until_cancelled(gather(context, pod, &spec, &events)).await else {
+        let Some(inputs) = ending.run_until_cancelled(gather(context, pod, &spec, launch, &events)).await else {
             return Ok(None);
         };
-        let (image, contents) = inputs?;
+        let inputs = inputs?;
         let config = blocking({
             let (context, pod, spec, launch) =
                 (context.clone(), pod.clone(), spec.clone().into_owned(), launch.clone());
-            move || configure(&context, &pod, &spec, &launch, &image, &contents)
+            move || configure(&context, &pod, &spec, &launch, &inputs)
         });
         start(context, launch, config.await.map_err(Failure::config)?, &events).await
     };
@@ -56,15 +57,22 @@ pub async fn run(
     Ok(())
 }
 
-/// Fetches what the container needs from a registry and from the API.
+struct Inputs {
+    image: Image,
+    contents: Contents,
+    devices: Setup,
+}
+
+/// Fetches what the container needs from a registry, the API and the drivers of devices.
 async fn gather(
     context: &PodContext,
     pod: &Pod,
     spec: &Container,
+    launch: &Launch,
     events: &Events,
-) -> Result<(Image, Contents), Failure> {
-    let ephemeral = pod.spec.ephemeral_containers.iter().find(|it| it.ephemeral_container_common.name == spec.name);
-    if let Some(message) = ephemeral.and_then(|ephemeral| unsupported::in_ephemeral_container(pod, ephemeral, spec)) {
+) -> Result<Inputs, Failure> {
+    let features = ephemeral(pod, spec).and(context.node.machine.features());
+    if let Some(message) = features.and_then(|features| unsupported::in_ephemeral_container(pod, spec, features)) {
         return Err(Failure::config(message));
     }
     let image = pull::ensure(context, pod, spec, events).await?;
@@ -74,7 +82,14 @@ async fn gather(
         contents.data.extend(data.map(|data| (source, data)));
     }
     context.node.services.synced().await;
-    Ok((image, contents))
+    context.node.network.fence(pod).await.map_err(|error| Failure::new("NetworkPolicyError", error))?;
+    let devices = match &context.node.devices {
+        Some(devices) => {
+            Box::pin(devices.acquire(context, pod, spec, &launch.sandbox)).await.map_err(Failure::config)?
+        }
+        None => Setup::default(),
+    };
+    Ok(Inputs { image, contents, devices })
 }
 
 /// Blocks.
@@ -83,25 +98,46 @@ fn configure(
     pod: &Pod,
     spec: &Container,
     launch: &Launch,
-    image: &Image,
-    contents: &Contents,
+    Inputs { image, contents, devices }: &Inputs,
 ) -> Result<ContainerConfig, String> {
     let node = &context.node;
     let downward = Downward { pod, allocatable: &node.allocatable };
-    let env = &Environment::new(spec, ServiceLink::variables_for(pod, &node.services), downward, contents)?;
+    let mut given = ServiceLink::variables_for(pod, &node.services);
+    given.extend(devices::variables(&devices.edits));
+    let env = &Environment::new(spec, given, downward, contents)?;
     let process = spec::process(pod, spec, &image.config, env, node.memory_bytes())?;
     let mounts = context.storage.mounts(Run { config: &node.config, pod, spec, env, launch })?;
     let layers = node.images.hold(image, context.uid()).map_err(|error| error.to_string())?;
-    Ok(ContainerConfig {
+    let path = logs::path(&pod.metadata, &spec.name, launch.attempt);
+    let mut config = ContainerConfig {
         attempt: launch.attempt,
-        labels: launch.labels(),
+        labels: launch.labels().into_iter().chain([Size::of(&spec.resources).label()]).collect(),
+        beside: target(context, pod, spec, launch)?,
         image: image.name.to_string(),
         image_id: image.pinned_name(),
         layers,
         mounts,
-        log: LogConfig { path: logs::path(&pod.metadata, &spec.name, launch.attempt), ..Default::default() },
+        log: LogConfig { path, ..node.config.settings.logs.clone() },
         ..process
-    })
+    };
+    config.devices.extend(context.storage.devices(pod, spec)?);
+    devices::apply(devices, &mut config)?;
+    Ok(config)
+}
+
+fn ephemeral<'a>(pod: &'a Pod, spec: &Container) -> Option<&'a EphemeralContainer> {
+    pod.spec.ephemeral_containers.iter().find(|it| it.ephemeral_container_common.name == spec.name)
+}
+
+/// The container whose processes an ephemeral one asks to see, unless it sees them anyway.
+fn target(context: &PodContext, pod: &Pod, spec: &Container, launch: &Launch) -> Result<Option<ContainerId>, String> {
+    let shares_processes = pod.spec.host_pid || pod.spec.share_process_namespace == Some(true);
+    let name = ephemeral(pod, spec).map(|ephemeral| &ephemeral.target_container_name);
+    let Some(name) = name.filter(|name| !name.is_empty() && !shares_processes) else { return Ok(None) };
+    let sandbox = context.node.runtime.watch(&launch.sandbox).map_err(|error| error.to_string())?;
+    let found =
+        sandbox.borrow().containers.iter().find(|it| it.name == *name && it.exit.is_none()).map(|it| it.id.clone());
+    found.map(Some).ok_or_else(|| format!("the target container {name} is not running"))
 }
 
 /// Gives no id for a program that cannot be run. That counts as a run which has crashed, and the runtime lists it so.
