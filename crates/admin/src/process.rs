@@ -17,7 +17,7 @@ use rustix::{
     process::{Flock, FlockType, Pid, PidfdFlags, Signal, fcntl_getlk, pidfd_open, pidfd_send_signal},
 };
 
-const LOCK_FILE: &str = "lock";
+pub const LOCK_FILE: &str = "lock";
 const STOP_TIMEOUT: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
 
 /// Makes this process the one that works in a data folder, until it is dropped.

@@ -1,5 +1,6 @@
 //! Gives each node a part of each of the cluster's pod ranges.
 
+use std::iter;
 use std::sync::Arc;
 
 use coracle_api::core::Node;
@@ -18,7 +19,8 @@ pub async fn run(executor: Executor, cluster: Vec<IpNet>) {
     nodes.on_change({
         let (queue, mut waiting) = (queue.clone(), 0_usize);
         move |old, new| {
-            let waits = |node: Option<&Arc<Entry<Vec<IpNet>>>>| usize::from(node.is_some_and(|it| it.summary.is_empty()));
+            let waits =
+                |node: Option<&Arc<Entry<Vec<IpNet>>>>| usize::from(node.is_some_and(|it| it.summary.is_empty()));
             waiting = waiting + waits(new) - waits(old);
             if waiting > 0 && old.map(|it| &it.summary) != new.map(|it| &it.summary) {
                 queue.add(());
@@ -49,10 +51,13 @@ impl Controller for Allocator {
 fn plan(nodes: &[Arc<Entry<Vec<IpNet>>>], cluster: &[IpNet]) -> Result<Plan, ApiError> {
     let taken = IpNet::aggregate(&nodes.iter().flat_map(|node| &node.summary).copied().collect());
     let is_free = |part: &IpNet| !taken.iter().any(|range| range.contains(part) || part.contains(range));
-    let mut free = Vec::from_iter(cluster.iter().map(|&range| node_ranges(range).filter(is_free)));
+    // A node has the same place in each family, which is what one that gains a family later assumes.
+    let mut parts = Vec::from_iter(cluster.iter().map(|&range| node_ranges(range)));
+    let places = iter::from_fn(|| parts.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>());
+    let mut free = places.filter(|ranges| ranges.iter().all(is_free));
     let (mut plan, mut actions) = (Plan::default(), Vec::new());
     for waiting in nodes.iter().filter(|node| node.summary.is_empty()) {
-        let Some(ranges) = free.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>() else {
+        let Some(ranges) = free.next() else {
             plan.subject = reference(Node::RESOURCE, &waiting.object);
             plan.warning = Some(Note::new("CIDRNotAvailable", "Every part of the cluster's pod range has its node"));
             break;
@@ -99,5 +104,6 @@ mod tests {
     fn a_node_gets_a_part_of_both_families_or_of_neither() {
         let after = ["10.0.0.0/24 fd00::/64", "10.0.1.0/24 fd00:0:0:1::/64", ""];
         assert_eq!(allocated("10.0.0.0/23 fd00::/56", &["", "", ""]), after);
+        assert_eq!(allocated("10.0.0.0/23 fd00::/56", &["10.0.0.0/24", ""]), ["10.0.0.0/24", after[1]]);
     }
 }

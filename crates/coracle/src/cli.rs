@@ -1,13 +1,21 @@
 //! The commands and their flags.
 
-use std::{num::NonZeroU32, path::PathBuf};
+use std::{net::Ipv4Addr, num::NonZeroU32, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use coracle_images::Reference;
 use coracle_logs::{Format, Levels};
 use coracle_server::AccessFiles;
 
-use crate::node_flags::NodeFlags;
+use crate::{
+    address::parse_certificate_name,
+    backup::{BackupOptions, RestoreOptions},
+    doctor::Doctor,
+    etcd_flags::EtcdFlags,
+    join::Join,
+    node_flags::NodeFlags,
+    token::TokenCommand,
+};
 
 /// Kubernetes 1.34 in one program.
 #[derive(Debug, Parser)]
@@ -24,12 +32,29 @@ pub struct Cli {
 pub enum Command {
     /// Run a cluster in the foreground. Stopping it leaves its pods running
     Up(Box<Up>),
+    /// Run this machine as a node of another's cluster, in the foreground
+    Join(Box<Join>),
+    /// Manage the tokens with which machines join
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Check whether this host can run a node
+    Doctor(Box<Doctor>),
     /// Show what is running
     Status,
     /// Say why something is not running or not gone, and what would fix it
     Why(Why),
     /// Stop the cluster and its pods, and keep its state
     Down,
+    /// Stop them, and remove all that Coracle has made on this machine
+    Reset {
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Write the cluster's objects and keys to a file. The cluster may be running
+    Backup(BackupOptions),
+    /// Bring a backup back, into the data folder or into etcd
+    Restore(RestoreOptions),
     /// Manage the images on this node
     #[command(subcommand)]
     Image(Image),
@@ -46,6 +71,13 @@ pub struct Up {
     /// The port of the Kubernetes API
     #[arg(long, env = "CORACLE_PORT", default_value_t = 6443)]
     pub port: u16,
+    /// The address at which pods and other machines reach this one [default: that of its default route]
+    #[arg(long, env = "CORACLE_ADVERTISE_ADDRESS", value_name = "IP")]
+    pub advertise_address: Option<Ipv4Addr>,
+    /// Further DNS names and addresses for the API's certificate
+    #[arg(long, env = "CORACLE_TLS_SAN", value_delimiter = ',', value_name = "NAMES")]
+    #[arg(value_parser = parse_certificate_name)]
+    pub tls_san: Vec<String>,
     /// Parts to leave out. Without the node, root is not needed
     #[arg(long, env = "CORACLE_WITHOUT", value_delimiter = ',', value_name = "PARTS")]
     pub without: Vec<Part>,
@@ -62,12 +94,8 @@ pub struct Up {
     /// Deploy a small web server and print its address
     #[arg(long, env = "CORACLE_EXAMPLE")]
     pub example: bool,
-    /// The least severe messages to log (error, warn, info or debug), also by module: warn,server::flow=debug
-    #[arg(long, env = "CORACLE_LOG_LEVEL", default_value = "info", value_name = "LEVELS")]
-    pub log_level: Levels,
-    /// The form of the log: text or json
-    #[arg(long, env = "CORACLE_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
-    pub log_format: Format,
+    #[command(flatten)]
+    pub log: LogFlags,
     /// How many requests run at once. A long list counts as several
     #[arg(long, env = "CORACLE_MAX_REQUESTS_INFLIGHT", value_name = "SEATS", value_parser = value_parser!(u32).range(1..=1_000_000))]
     #[arg(default_value_t = coracle_server::DEFAULT_SEATS)]
@@ -102,6 +130,24 @@ pub struct Up {
     pub config: Option<PathBuf>,
     #[command(flatten)]
     pub node: NodeFlags,
+    #[command(flatten)]
+    pub store: EtcdFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct LogFlags {
+    /// The least severe messages to log (error, warn, info or debug), also by module: warn,server::flow=debug
+    #[arg(long, env = "CORACLE_LOG_LEVEL", default_value = "info", value_name = "LEVELS")]
+    log_level: Levels,
+    /// The form of the log: text or json
+    #[arg(long, env = "CORACLE_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: Format,
+}
+
+impl LogFlags {
+    pub fn start(&self) {
+        coracle_logs::start(self.log_format, self.log_level.clone());
+    }
 }
 
 #[derive(Debug, Args)]
@@ -122,6 +168,18 @@ pub enum Part {
     Node,
     Scheduler,
     Controllers,
+    ServiceProxy,
+    Dns,
+    #[value(alias = "policy")]
+    NetworkPolicy,
+    LoadBalancer,
+    Ingress,
+}
+
+impl Part {
+    pub fn is_of_network(self) -> bool {
+        !matches!(self, Self::Node | Self::Scheduler | Self::Controllers)
+    }
 }
 
 impl Up {
@@ -155,6 +213,16 @@ pub enum Image {
         #[arg(long)]
         name: Option<Reference>,
     },
+    /// Pull images from their registries, as a pod would
+    Pull {
+        #[arg(required = true)]
+        names: Vec<Reference>,
+        /// Log in as this user, with the password on standard input. Only pods with that login can use the images
+        #[arg(long, short)]
+        username: Option<String>,
+    },
+    /// Remove the pulled images that no pod uses. Imported ones stay
+    Prune,
     /// List the images
     List,
     /// Remove images. Running containers are not affected

@@ -3,29 +3,50 @@
 use std::{env, ffi::OsString, fs};
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, parser::ValueSource};
+use clap::{CommandFactory, Parser, parser::ValueSource};
 use coracle_api::yaml;
 use serde_json::Value;
 
 use crate::cli::{Cli, Command};
 
-pub fn parse_arguments() -> Result<Cli> {
-    let arguments: Vec<OsString> = env::args_os().collect();
-    let matches = Cli::command().get_matches_from(&arguments);
-    let cli = Cli::from_arg_matches(&matches)?;
-    let (Command::Up(up), Some((_, given))) = (&cli.command, matches.subcommand()) else { return Ok(cli) };
-    let Some(file) = &up.config else { return Ok(cli) };
-    let with_file = fs::read(file).map_err(Into::into).and_then(|text| merge(arguments, given, &text));
-    with_file.with_context(|| file.display().to_string())
+/// `cluster_settings` are in the form of such a file, and give what neither the command line nor the file does.
+pub fn parse_arguments_over(cluster_settings: Option<&str>) -> Result<Cli> {
+    let mut arguments: Vec<OsString> = env::args_os().collect();
+    let mut cli = Cli::parse_from(&arguments);
+    let file = match &cli.command {
+        Command::Up(up) => up.config.clone(),
+        Command::Join(join) => join.config.clone(),
+        Command::Doctor(doctor) => doctor.config.clone(),
+        _ => None,
+    };
+    if let Some(file) = file {
+        let with_file = fs::read(&file).map_err(Into::into).and_then(|text| merge(&mut arguments, &text));
+        cli = with_file.with_context(|| file.display().to_string())?;
+    }
+    let with_cluster = cluster_settings.map(|text| merge(&mut arguments, text.as_bytes()));
+    with_cluster
+        .unwrap_or(Ok(cli))
+        .context("cannot follow the cluster's settings; is this Coracle older than the server?")
 }
 
-fn merge(mut arguments: Vec<OsString>, given: &ArgMatches, text: &[u8]) -> Result<Cli> {
-    let settings = match yaml::parse(text)? {
+/// Adds to `arguments` the settings that they lack.
+fn merge(arguments: &mut Vec<OsString>, text: &[u8]) -> Result<Cli> {
+    let mut settings = match yaml::parse(text)? {
         (_, Some(complaint)) => bail!(complaint),
         (Value::Object(settings), _) => settings,
         (Value::Null, _) => Default::default(),
         _ => bail!("expected settings such as `port: 7443`"),
     };
+    let (program, matches) = (Cli::command(), Cli::command().try_get_matches_from(&*arguments)?);
+    let (command, given) = matches.subcommand().context("there is no command")?;
+    // One file serves `doctor` and the command that it is asked about.
+    if command == "doctor" {
+        let takes = |command: &str, flag: &str| {
+            let mut flags = program.find_subcommand(command).into_iter().flat_map(|it| it.get_arguments());
+            flags.any(|it| it.get_id().as_str().replace('_', "-") == flag)
+        };
+        settings.retain(|flag, _| takes("doctor", flag) || !(takes("up", flag) || takes("join", flag)));
+    }
     let is_given = |flag: &str| {
         let known = given.ids().find(|id| id.as_str().replace('_', "-") == flag);
         known.is_some_and(|id| given.value_source(id.as_str()) != Some(ValueSource::DefaultValue))
@@ -35,6 +56,7 @@ fn merge(mut arguments: Vec<OsString>, given: &ArgMatches, text: &[u8]) -> Resul
             match value {
                 Value::Bool(false) | Value::Null if given.ids().any(|id| id.as_str().replace('_', "-") == *flag) => {}
                 Value::Bool(_) | Value::Null => arguments.push(format!("--{flag}").into()),
+                Value::String(url) if flag == "url" && command == "join" => arguments.push(url.into()),
                 Value::String(text) => arguments.push(format!("--{flag}={text}").into()),
                 Value::Number(number) => arguments.push(format!("--{flag}={number}").into()),
                 Value::Object(_) if flag == "simulate" => arguments.push(format!("--{flag}={value}").into()),
@@ -42,7 +64,7 @@ fn merge(mut arguments: Vec<OsString>, given: &ArgMatches, text: &[u8]) -> Resul
             }
         }
     }
-    Cli::try_parse_from(arguments).map_err(|error| {
+    Cli::try_parse_from(&*arguments).map_err(|error| {
         let explained = error.to_string();
         anyhow!("{}", explained.trim_start_matches("error: ").split("\nUsage:").next().unwrap_or_default().trim_end())
     })
@@ -54,9 +76,7 @@ mod tests {
     use crate::cli::{Part, Up};
 
     fn up(line: &str, file: &str) -> Result<Up> {
-        let arguments: Vec<OsString> = line.split(' ').map(Into::into).collect();
-        let matches = Cli::command().get_matches_from(&arguments);
-        match merge(arguments, matches.subcommand().unwrap().1, file.as_bytes())?.command {
+        match merge(&mut line.split(' ').map(Into::into).collect(), file.as_bytes())?.command {
             Command::Up(up) => Ok(*up),
             other => bail!("{other:?}"),
         }

@@ -1,16 +1,31 @@
 //! The command line, which wires the parts together and holds no logic of its own.
 
+mod address;
+mod backup;
 mod cli;
+mod cluster;
 mod config_file;
 mod data_dir;
+mod doctor;
 mod down;
+mod enrolment_flags;
+mod etcd_flags;
 mod image;
+mod ingress;
+mod join;
+mod kubeconfig;
+mod leadership;
+mod network_flags;
 mod node;
 mod node_flags;
+mod reset;
+mod resource_flags;
 mod scheduler;
 mod secrets;
 mod signals;
 mod status;
+mod systemd;
+mod token;
 mod up;
 mod why;
 
@@ -30,7 +45,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     // Pod supervisors are this program too, and must branch off before any thread starts.
     coracle_runtime::enter();
-    config_file::parse_arguments().and_then(run).unwrap_or_else(|error| {
+    config_file::parse_arguments_over(None).and_then(run).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
@@ -38,22 +53,25 @@ fn main() -> ExitCode {
 
 fn run(Cli { data_dir, command }: Cli) -> Result<ExitCode> {
     let mut builder = match command {
-        Command::Up(_) => runtime::Builder::new_multi_thread(),
+        Command::Up(_) | Command::Join(_) => runtime::Builder::new_multi_thread(),
         _ => runtime::Builder::new_current_thread(),
     };
     let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Up(options) => up::run(&DataDir::new(data_dir)?, *options).await?,
+            Command::Join(options) => join::run(&DataDir::new(data_dir)?, *options).await?,
+            Command::Token(command) => token::run(&DataDir::new(data_dir)?, command).await?,
+            Command::Doctor(options) => return doctor::run(&DataDir::new(data_dir)?, &options),
+            Command::Reset { yes } => reset::run(&DataDir::new(data_dir)?, yes).await?,
             Command::Status => return status::run(&DataDir::new(data_dir)?).await,
             Command::Why(options) => why::run(data_dir, options).await?,
             Command::Down => down::run(&DataDir::new(data_dir)?).await?,
-            Command::Image(command) => image::run(&DataDir::new(data_dir)?, command)?,
+            Command::Backup(options) => backup::make(&DataDir::new(data_dir)?, options).await?,
+            Command::Restore(options) => backup::restore(&DataDir::new(data_dir)?, options).await?,
+            Command::Image(command) => image::run(&DataDir::new(data_dir)?, command).await?,
             Command::Secrets(command) => secrets::run(&DataDir::new(data_dir)?, command)?,
-            Command::ExampleServer => {
-                let stop = signals::stop_token()?;
-                stop.run_until_cancelled(coracle_admin::example::serve()).await.transpose()?;
-            }
+            Command::ExampleServer => coracle_admin::example::serve(signals::stop_token()?.cancelled()).await?,
         }
         Ok(ExitCode::SUCCESS)
     });

@@ -1,44 +1,56 @@
-//! The node of `coracle up`.
-
-use std::net::Ipv4Addr;
+//! A node's configuration, and the node of `coracle up`.
 
 use anyhow::Result;
 use coracle_client::Client;
-use coracle_node::{Config, SimulatedNode};
-use coracle_pki::{
-    Identity,
-    tls::{self, ClientCertificate},
-};
+use coracle_node::{Config, SimulatedNode, network};
+use coracle_pki::{Identity, Renewing, tls::ClientCertificate};
+use coracle_rules::membership::{NETWORK_USER, NODE_USER_PREFIX, NODES_GROUP};
 use coracle_server::Server;
-use ipnet::Ipv4Net;
 use tokio_util::sync::CancellationToken;
 
-use crate::{data_dir::DataDir, node_flags::NodeFlags};
-
-const POD_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
+use crate::{cli::Part, data_dir::DataDir, node_flags::NodeFlags};
 
 /// This machine's name and address, and the cluster's ranges. The server needs them even without a node.
-pub fn config(data_dir: &DataDir, flags: &NodeFlags) -> Result<Config> {
-    Ok(Config {
-        name: coracle_node::host_name(),
+pub fn config(data_dir: &DataDir, flags: &NodeFlags, without: &[Part]) -> Result<Config> {
+    let stacks = flags.network.cluster.stacks()?;
+    let (address, second_address) = flags.network.addresses(&stacks)?;
+    let (mut settings, cni) = (flags.settings()?, flags.network.cni(data_dir.path())?);
+    let enrolment = &mut settings.enrolment;
+    (enrolment.is_in_overlay, enrolment.has_chosen_address) = (cni.is_none(), flags.network.has_chosen_address());
+    let left_to_cloud = enrolment.has_cloud.then_some(network::Part::LoadBalancer);
+    let without = without.iter().filter_map(|&part| network_part(part)).chain(left_to_cloud).collect();
+    let config = Config {
+        name: flags.enrolment.name(),
         data_dir: data_dir.path().into(),
-        address: coracle_node::host_address().into(),
-        pod_range: Ipv4Net::new_assert(POD_RANGE.network(), 24),
-        cluster_pod_range: POD_RANGE,
-        service_range: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16),
-        dns_address: Ipv4Addr::new(10, 96, 0, 10),
-        cluster_domain: "cluster.local".into(),
+        address,
+        second_address,
+        dns_address: stacks[0].dns_address(),
+        stacks,
+        network_options: network::Options { without, cni },
+        cluster_domain: flags.network.cluster.cluster_domain.clone(),
         api_port: 10250,
-        settings: flags.settings()?,
-    })
+        settings,
+    };
+    config.network().validate()?;
+    Ok(config)
+}
+
+fn network_part(part: Part) -> Option<network::Part> {
+    match part {
+        Part::ServiceProxy => Some(network::Part::ServiceProxy),
+        Part::Dns => Some(network::Part::Dns),
+        Part::NetworkPolicy => Some(network::Part::NetworkPolicy),
+        Part::LoadBalancer => Some(network::Part::LoadBalancer),
+        _ => None,
+    }
 }
 
 pub async fn run(config: Config, server: &Server, stop: CancellationToken) -> Result<()> {
-    let (authority, user) = (&server.keys().authority, format!("system:node:{}", config.name));
-    let serving = authority.issue_server(&user, &[&config.name], &[config.address])?;
-    let tls = tls::server_config(&serving, authority.certificate_pem(), ClientCertificate::Optional)?;
+    let (authority, user) = (&server.keys().authority, format!("{NODE_USER_PREFIX}{}", config.name));
+    let tls =
+        Renewing::server(authority, &user, &[&config.name], &config.addresses())?.serve(ClientCertificate::Optional)?;
     let client = client(server, &config.name);
-    let network_client = server.client(Identity::new("system:coracle:network", &[]), "coracle");
+    let network_client = network_client(server);
     Ok(coracle_node::run(config, &tls, client, network_client, stop).await?)
 }
 
@@ -50,6 +62,10 @@ pub fn simulate(node: SimulatedNode, server: &Server) -> impl Future<Output = Re
     }
 }
 
+pub fn network_client(server: &Server) -> Client {
+    server.client(Identity::new(NETWORK_USER, &[]), "coracle")
+}
+
 fn client(server: &Server, node: &str) -> Client {
-    server.client(Identity::new(&format!("system:node:{node}"), &["system:nodes"]), "kubelet")
+    server.client(Identity::new(&format!("{NODE_USER_PREFIX}{node}"), &[NODES_GROUP]), "kubelet")
 }

@@ -17,6 +17,8 @@ pub struct NodeFlags {
     max_container_restart_period: u64,
 
     #[command(flatten)]
+    pub enrolment: crate::enrolment_flags::EnrolmentFlags,
+    #[command(flatten)]
     pub network: crate::network_flags::NetworkFlags,
     #[command(flatten)]
     resources: crate::resource_flags::ResourceFlags,
@@ -42,7 +44,7 @@ pub struct NodeFlags {
     /// Let pods set these sysctls too; a name may end in *
     #[arg(long, env = "CORACLE_ALLOWED_UNSAFE_SYSCTLS", value_name = "NAME,...", value_delimiter = ',')]
     allowed_unsafe_sysctls: Vec<String>,
-    /// The OCI runtime, with any flags, for a RuntimeClass's handler. runc, crun, runsc and youki are found on the PATH
+    /// The OCI runtime, with any flags, for a RuntimeClass's handler. runc, crun and runsc are found on the PATH
     #[arg(long, env = "CORACLE_RUNTIME_HANDLER", value_name = "NAME=PROGRAM,...", value_delimiter = ',')]
     runtime_handler: Vec<String>,
 }
@@ -53,6 +55,7 @@ impl NodeFlags {
         ensure!(low <= high, "--image-gc-low-threshold ({low}) is above --image-gc-high-threshold ({high})");
         let (max_file_bytes, max_files) = (self.container_log_max_size << 20, self.container_log_max_files);
         Ok(Settings {
+            enrolment: self.enrolment.enrolment(),
             static_pods: self.pod_manifest_path.as_ref().map(std::path::absolute).transpose()?,
             logs: LogConfig { max_file_bytes, max_files, ..Default::default() },
             image_thresholds: Thresholds { high, low },

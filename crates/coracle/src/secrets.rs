@@ -11,7 +11,7 @@ pub fn run(data_dir: &DataDir, Secrets::RotateKey: Secrets) -> Result<()> {
         "the cluster is running; stop `coracle up`, which leaves its pods running, then rotate the key and start it again"
     );
     let _claim = Claim::take(folder)?;
-    coracle_server::Server::rotate_secrets_key(folder)?;
-    println!("Every Secret is encrypted with a new key, and the former key is gone. Make a new backup of the keys.");
+    coracle_server::Home::new(folder).rotate_key()?;
+    println!("Every Secret is encrypted with a new key, and the former key is gone. Make a new backup.");
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! `coracle up`: starts the parts and runs them until a signal, or until one of them fails.
 
 use std::{
+    env,
     io::ErrorKind,
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, SocketAddr},
     sync::Arc,
 };
 
@@ -14,8 +15,8 @@ use coracle_admin::{
 };
 use coracle_client::{Client, Informers};
 use coracle_images::{HostImage, ImageStore};
-use coracle_node::SimulatedNode;
-use coracle_pki::{Identity, Kubeconfig};
+use coracle_node::{SimulatedNode, network::Family};
+use coracle_pki::Identity;
 use coracle_server::{AuditConfig, AuditLog, Server};
 use tokio::{
     net::TcpListener,
@@ -24,13 +25,29 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    address, backup,
     cli::{Part, Up},
     data_dir::DataDir,
-    image, node, scheduler, signals,
+    image, ingress,
+    kubeconfig::{self, administrator},
+    leadership::Leadership,
+    node, scheduler, signals, systemd,
 };
 
-pub async fn run(data_dir: &DataDir, mut options: Up) -> Result<()> {
-    coracle_logs::start(options.log_format, options.log_level.clone());
+/// The names of these parts' Leases, and of the managers of their fields.
+const CONTROLLERS: &str = "kube-controller-manager";
+const SCHEDULER: &str = "kube-scheduler";
+
+pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
+    // Asked now, since the answer changes once an upgrade has replaced the file.
+    let program = env::current_exe();
+    let Some(moved_to) = run_at_one_address(data_dir, options).await? else { return Ok(()) };
+    match address::start_over(&program?, moved_to)? {}
+}
+
+/// Returns the machine's new address if that is why it has ended.
+async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Option<IpAddr>> {
+    options.log.start();
     let stop = signals::stop_token()?;
     if !options.simulate.is_empty() && options.runs(Part::Node) && coracle_node::require_root().is_err() {
         tracing::info!("without root there is no real node, only the simulated ones");
@@ -45,7 +62,19 @@ pub async fn run(data_dir: &DataDir, mut options: Up) -> Result<()> {
         "--example needs every part, so it cannot go with --without"
     );
     let manifests: Vec<_> = options.apply.iter().map(|path| manifests::read(path)).collect::<Result<_>>()?;
-    let machine = node::config(data_dir, &options.node)?;
+    let mut machine = node::config(data_dir, &options.node, &options.without)?;
+    if let Some(chosen) = options.advertise_address {
+        let is_usable = !chosen.is_unspecified() && !chosen.is_multicast() && !chosen.is_link_local();
+        ensure!(is_usable, "--advertise-address must be an address at which others can reach this machine");
+        ensure!(machine.address.is_ipv4(), "--advertise-address is for IPv4; name an IPv6 address with --node-ip");
+        machine.address = chosen.into();
+    }
+    let may_move = options.advertise_address.is_none() && options.node.network.follows(machine.address);
+    let (own_address, etcd) = (machine.address, options.store.config()?);
+    machine.settings.enrolment.is_given_ranges = options.runs(Part::Controllers) || etcd.is_some();
+    let is_member = coracle_membership::Member::has_joined(data_dir.path());
+    ensure!(!is_member, "this machine has joined a cluster; run `coracle join`, or leave it with `coracle reset`");
+    let mut leadership = Leadership::new(&machine.name, etcd.is_some());
     let simulated = SimulatedNode::all(&options.simulate, &machine)?;
     let scheduling = scheduler::config(&options)?;
     if options.runs(Part::Node) {
@@ -55,14 +84,16 @@ pub async fn run(data_dir: &DataDir, mut options: Up) -> Result<()> {
     if options.runs(Part::Node) {
         coracle_node::preflight(&machine)?;
     }
-    let listener = listen(options.port).await?;
+    let listener = listen(options.port, &machine.addresses()).await?;
     let port = listener.local_addr()?.port();
 
     let config = coracle_server::Config {
         data_dir: data_dir.path().into(),
         address: SocketAddr::new(machine.address, port),
         host_name: machine.name.clone(),
-        service_range: machine.service_range.into(),
+        extra_names: options.tls_san.clone(),
+        etcd,
+        service_ranges: machine.stacks.iter().map(|stack| stack.service_range).collect(),
         cluster_domain: machine.cluster_domain.clone(),
         runs_controllers: options.runs(Part::Controllers),
         runs_scheduler: options.runs(Part::Scheduler),
@@ -71,12 +102,14 @@ pub async fn run(data_dir: &DataDir, mut options: Up) -> Result<()> {
         runs_node: options.runs(Part::Node),
         access: options.access_files(),
     };
-    let server = Arc::new(Server::open(config).await?);
-    let (authority, url) = (&server.keys().authority, format!("https://127.0.0.1:{port}"));
-    Kubeconfig::new(&url, authority.certificate_pem(), authority.issue_client(&administrator())?)
-        .write(&data_dir.kubeconfig())?;
+    // Opening may wait for etcd.
+    let Some(server) = stop.run_until_cancelled(Server::open(config)).await else { return Ok(None) };
+    let (server, url) = (Arc::new(server?), format!("https://127.0.0.1:{port}"));
+    let kubeconfig = kubeconfig::Keeper::start(server.clone(), data_dir.kubeconfig(), &url)?;
 
-    let mut parts = start_parts(&server, machine, scheduling, listener, &options, &stop);
+    let mut parts = start_parts(&server, machine, scheduling, listener, &options, &mut leadership, &stop);
+    parts.spawn(kubeconfig.run());
+    parts.spawn(backup::offer(server.clone(), data_dir));
     for node in simulated {
         parts.spawn(node::simulate(node, &server));
     }
@@ -88,11 +121,18 @@ pub async fn run(data_dir: &DataDir, mut options: Up) -> Result<()> {
         data_dir,
         &url,
     );
-    let outcome = stop.run_until_cancelled(async { tokio::try_join!(welcome, first_failure(&mut parts)) }).await;
+    let outcome = tokio::select! {
+        biased;
+        () = stop.cancelled() => Ok(None),
+        ended = async { tokio::try_join!(welcome, first_failure(&mut parts)) } => ended.map(|_| None),
+        // A sandbox may forbid netlink, and then the address is followed only from one start to the next.
+        Ok(moved_to) = address::moved_from(own_address), if may_move => Ok(Some(moved_to)),
+    };
     stop.cancel();
     parts.shutdown().await;
+    leadership.resign().await;
     server.close().await;
-    outcome.transpose().map(drop)
+    outcome
 }
 
 fn audit(options: &Up, data_dir: &DataDir) -> Result<Option<AuditConfig>> {
@@ -108,12 +148,10 @@ fn audit(options: &Up, data_dir: &DataDir) -> Result<Option<AuditConfig>> {
     Ok(Some(AuditConfig { policy_file, log }))
 }
 
-fn administrator() -> Identity {
-    Identity::new("admin", &["system:masters"])
-}
-
-async fn listen(port: u16) -> Result<TcpListener> {
-    match TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await {
+/// An IPv6 socket takes IPv4 connections too.
+async fn listen(port: u16, addresses: &[IpAddr]) -> Result<TcpListener> {
+    let family = if addresses.iter().any(IpAddr::is_ipv6) { Family::V6 } else { Family::V4 };
+    match TcpListener::bind((family.unspecified(), port)).await {
         Err(error) if error.kind() == ErrorKind::AddrInUse => {
             bail!("port {port} is taken by another program; stop that one, or choose another port with --port")
         }
@@ -127,6 +165,7 @@ fn start_parts(
     scheduling: coracle_scheduler::Config,
     listener: TcpListener,
     options: &Up,
+    leadership: &mut Leadership,
     stop: &CancellationToken,
 ) -> JoinSet<Result<()>> {
     let mut parts = JoinSet::new();
@@ -136,22 +175,26 @@ fn start_parts(
     parts.spawn(async move { Ok(api.serve(listener, api_stop).await?) });
     if options.runs(Part::Controllers) {
         let (server, stop) = shared();
-        parts.spawn(async move {
-            let client = |identity| server.client(identity, "kube-controller-manager");
-            let client_for = |name: &str| client(Identity::service_account("kube-system", name));
-            let informers = Informers::new(client(Identity::new("system:kube-controller-manager", &[])));
-            coracle_controllers::run(&client_for, &informers, server.keys(), stop).await;
-            Ok(())
-        });
+        let cluster = crate::cluster::describe(&machine, options, &server);
+        let own = server.client(Identity::new("system:kube-controller-manager", &[]), CONTROLLERS);
+        parts.spawn(leadership.run(&own.clone(), CONTROLLERS, move || {
+            let (server, informers, stop) = (server.clone(), Informers::new(own.clone()), stop.clone());
+            let cluster = cluster.clone();
+            async move {
+                let client_for =
+                    |name: &str| server.client(Identity::service_account("kube-system", name), CONTROLLERS);
+                coracle_controllers::run(&client_for, &informers, server.keys(), cluster, stop).await;
+            }
+        }));
     }
     if options.runs(Part::Scheduler) {
-        let (server, stop) = shared();
-        let client = server.client(Identity::new("system:kube-scheduler", &[]), "kube-scheduler");
-        parts.spawn(async move {
-            coracle_scheduler::run(scheduling, client.clone(), &Informers::new(client), stop).await;
-            Ok(())
-        });
+        let (own, stop) = (server.client(Identity::new("system:kube-scheduler", &[]), SCHEDULER), stop.clone());
+        parts.spawn(leadership.run(&own.clone(), SCHEDULER, move || {
+            let (config, client, stop) = (scheduling.clone(), own.clone(), stop.clone());
+            async move { coracle_scheduler::run(config, client.clone(), &Informers::new(client), stop).await }
+        }));
     }
+    ingress::start(server, &machine.name, options, &mut parts);
     if options.runs(Part::Node) {
         let (server, stop) = shared();
         parts.spawn(async move { node::run(machine, &server, stop).await });
@@ -179,6 +222,7 @@ async fn welcome(
     println!("Coracle is up at {url}. To use it, as the user who started it:\n");
     println!("    export KUBECONFIG={kubeconfig}\n    kubectl get pods --all-namespaces\n");
     println!("Ctrl-C stops Coracle and leaves its pods running. `coracle down` stops them too.");
+    systemd::notify_ready();
     if let Some(images) = images {
         let import =
             move || images.import_from_host(&example::IMAGE.parse()?, &HostImage::of_running_program("/coracle")?);

@@ -6,14 +6,18 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
 /// The crates that log. A module is one of these, or a path inside one.
-const PARTS: [&str; 13] = [
+const PARTS: &[&str] = &[
     "admin",
     "client",
     "controllers",
+    "disks",
     "images",
+    "ingress",
+    "membership",
     "network",
     "node",
     "pki",
+    "plugins",
     "runtime",
     "scheduler",
     "server",

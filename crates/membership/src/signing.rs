@@ -2,7 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-
 use coracle_api::certificates::CertificateSigningRequest as Request;
 use coracle_api::{ApiError, Kind};
 use coracle_client::{Client, Selection};

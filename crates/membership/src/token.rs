@@ -27,11 +27,14 @@ impl FromStr for JoinToken {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (bearer, pin) = text.trim().split_once(':').ok_or("it lacks the part from the colon on, which pins the cluster")?;
+        let (bearer, pin) =
+            text.trim().split_once(':').ok_or("it lacks the part from the colon on, which pins the cluster")?;
         let pin = pin.trim_start_matches("sha256:").to_ascii_lowercase();
         let is_pin = pin.len() == PIN_LENGTH && pin.bytes().all(|digit| digit.is_ascii_hexdigit());
         let is_whole = is_pin && bootstrap_token::split(bearer).is_some();
-        is_whole.then(|| Self { bearer: bearer.into(), pin }).ok_or("it is not whole, as `coracle token create` prints it")
+        is_whole
+            .then(|| Self { bearer: bearer.into(), pin })
+            .ok_or("it is not whole, as `coracle token create` prints it")
     }
 }
 
@@ -47,8 +50,14 @@ impl fmt::Debug for JoinToken {
     }
 }
 
-pub async fn create(client: &Client, pin: String, expiry: Option<Time>, description: &str) -> Result<JoinToken, ApiError> {
-    let word = |length| (0..length).filter_map(|_| LETTERS.choose(&mut rand::rng())).map(|&it| char::from(it)).collect();
+pub async fn create(
+    client: &Client,
+    pin: String,
+    expiry: Option<Time>,
+    description: &str,
+) -> Result<JoinToken, ApiError> {
+    let word =
+        |length| (0..length).filter_map(|_| LETTERS.choose(&mut rand::rng())).map(|&it| char::from(it)).collect();
     let token = Token {
         id: word(ID_LENGTH),
         secret: word(SECRET_LENGTH),

@@ -13,14 +13,27 @@ pub enum Error {
     )]
     PortTaken(u16),
     #[error(
-        "the host name {0:?} cannot name a node, which needs at most 63 letters, digits, dashes and dots. Change it \
-         with `hostname`"
+        "{0:?} cannot name a node, which needs at most 63 letters, digits, dashes and dots. Change the host name, \
+         or pass --node-name"
     )]
     BadName(String),
     #[error("a Coracle node is running on this machine. Stop it first")]
     AlreadyRunning,
+    #[error("another machine is the node {0}. Choose a name with --node-name, or delete that Node if its machine is gone")]
+    NameTaken(String),
+    #[error(
+        "the Node {node} has the pod range {ranges}, which is outside the cluster's. Go back to the earlier --pod-cidr, \
+         or run `coracle down`, start with --without node and delete the Node"
+    )]
+    ForeignRanges { node: String, ranges: String },
+    #[error("the Node was made anew with another pod range, so the node must start again")]
+    RangesChanged,
+    #[error("cannot register the node: {0}")]
+    Registration(#[from] coracle_api::ApiError),
     #[error("{0}")]
     Simulation(String),
+    #[error("{0}")]
+    Devices(String),
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
     #[error(transparent)]

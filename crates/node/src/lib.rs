@@ -4,37 +4,52 @@
 //! - `lifecycle` decides what happens to a pod and what its status is. It does no I/O.
 //! - `worker` and `probes` carry that out, with the container settings that `spec` derives.
 //! - `platform` is all that they touch of the machine. `simulated` stands in for it and for the runtime.
+//! - `static_pods` adds those that come from files, and `devices` gets containers their devices.
+//! - `usage` measures what pods use, and `eviction` ends those that use too much.
 //! - `unsupported` lists all that a pod can ask for and the node refuses.
 //!
-//! The node writes no state of its own. After a restart it reads the runtime, the kernel and the API, and goes on.
+//! The node records only who has which device. After a restart it reads the runtime, the kernel and the API, and goes on.
 
 mod admission;
 mod api;
 mod cleanup;
 mod config;
+mod container_policy;
 mod context;
+mod critical;
+mod devices;
 mod error;
+mod eviction;
 #[cfg(test)]
 mod fixtures;
 mod host;
 mod lifecycle;
 mod logs;
 mod platform;
+mod pod_cache;
 mod pods;
 mod probes;
 mod registration;
+mod resource_policy;
 mod settings;
 mod simulated;
 mod sources;
 mod spec;
 mod startup;
+mod static_pods;
 mod time;
 mod unsupported;
+mod usage;
 mod worker;
 
-pub use config::{Config, images_folder};
+pub use config::{Config, cni_folder, images_folder, registries_file};
+pub use container_policy::ContainerPolicy;
+pub use coracle_network as network;
+pub use coracle_volumes::remove_tree;
 pub use error::Error;
-pub use host::{host_address, host_name};
+pub use host::{host_address, host_ipv6_address, host_name};
+pub use registration::enrolment::Enrolment;
+pub use resource_policy::{Reservation, ResourcePolicy, Threshold, period};
 pub use settings::Settings;
 pub use simulated::{SimulatedGroup, SimulatedNode};
-pub use startup::{down, preflight, require_root, run};
+pub use startup::{down, preflight, require_root, reset, run};

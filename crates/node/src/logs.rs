@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use coracle_api::meta::ObjectMeta;
 use coracle_runtime::{ContainerId, ContainerStatus, SandboxConfig, SandboxStatus};
 
-const FOLDER: &str = "/var/log/pods";
-const LINK_FOLDER: &str = "/var/log/containers";
+pub const FOLDER: &str = "/var/log/pods";
+pub const LINK_FOLDER: &str = "/var/log/containers";
 const LONGEST_FILE_NAME: usize = 255;
 
 pub fn path(pod: &ObjectMeta, container: &str, attempt: u32) -> PathBuf {

@@ -15,6 +15,7 @@ pub struct Settings {
     pub static_pods: Option<PathBuf>,
     /// How containers' logs are rotated. Its path is not used.
     pub logs: LogConfig,
+    pub enrolment: crate::Enrolment,
     pub image_thresholds: Thresholds,
     pub containers: crate::ContainerPolicy,
 }
@@ -24,6 +25,7 @@ impl Default for Settings {
         Self {
             max_restart_period: Duration::from_secs(300),
             resources: Default::default(),
+            enrolment: Default::default(),
             static_pods: None,
             logs: LogConfig::default(),
             image_thresholds: Thresholds::default(),

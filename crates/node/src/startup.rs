@@ -11,19 +11,29 @@ use coracle_api::names::{is_dns_subdomain, is_label_value};
 use coracle_client::{Client, Informers};
 use coracle_images::ImageStore;
 use coracle_network::Network;
+use coracle_plugins::Registry;
+use coracle_plugins::registration::CSI_PLUGIN;
 use coracle_runtime::Embedded;
 use coracle_volumes::Volumes;
+use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{KUBELET_FOLDER, images_folder, runtime_folder};
+use crate::config::{KUBELET_FOLDER, images_folder, registries_file, runtime_folder};
 use crate::context::Context;
-use crate::platform::{Host, Platform};
+use crate::devices::Devices;
+use crate::eviction::Monitor;
+use crate::platform::{self, Host, HostStorage, Platform};
 use crate::pods::{Dispatcher, PodCache};
-use crate::{Config, Error, api, cleanup, registration};
+use crate::registration::enrolment;
+use crate::{Config, Error, api, cleanup, logs, registration, static_pods};
 
 /// What containers get to end in when the whole node is taken down.
 const DOWN_GRACE: Duration = Duration::from_secs(5);
+
+/// What a node makes in the kubelet's folder, beside what belongs to a pod.
+const KUBELET_FILES: [&str; 4] = ["coracle-claims.json", "coracle-devices.json", "device-plugins/kubelet.sock", "pod-resources/kubelet.sock"];
+const KUBELET_FOLDERS: [&str; 5] = ["device-plugins", "plugins", "plugins_registry", "pod-resources", "pods"];
 
 /// Checks that a node can run on this host, and changes nothing.
 pub fn preflight(config: &Config) -> Result<(), Error> {
@@ -54,20 +64,47 @@ pub async fn run(
     let volumes = Volumes::at(Path::new(KUBELET_FOLDER));
     volumes.mount()?;
     let (informers, network_informers) = (Informers::new(client.clone()), Informers::new(network_client.clone()));
+    let enrolled = shutdown.run_until_cancelled(enrolment::enrol(config, &client, &informers)).await;
+    let Some(config) = enrolled.transpose()? else { return Ok(()) };
     let gate = api::Gate { client: client.clone(), node_name: config.name.clone() };
     let runtime = Arc::new(Embedded::open(&runtime_folder(&config.data_dir)).await?);
-    let images = Arc::new(ImageStore::open(&images_folder(&config.data_dir))?);
+    let images = ImageStore::open(&images_folder(&config.data_dir))?;
+    let images = Arc::new(images.with_registries(&registries_file(&config.data_dir))?);
+    let devices = Devices::open()?;
+    let storage = HostStorage::open(volumes, &config, &client, &informers);
+    let plugins = devices.add_handlers(Registry::default().with(CSI_PLUGIN, storage.manager.clone()));
     let (machine, network) = (Box::new(Host { data_dir: config.data_dir.clone() }), Network::start(config.network())?);
-    let platform =
-        Platform { machine, runtime, images, network: Box::new(network.clone()), storage: Arc::new(volumes) };
+    let platform = Platform {
+        machine,
+        runtime,
+        images,
+        network: Box::new(network.clone()),
+        storage: storage.clone(),
+        devices: Some(devices.clone()),
+    };
     let pods = PodCache::new(&informers, &config.name);
     let node = Context::new(config, client, informers, platform);
+    let pods = pods.with_static(node.static_pods.clone());
+    let follow = |folder: &Path| {
+        let following = node.static_pods.clone().follow(folder, &node.config.name);
+        following.map_err(Error::io(format_args!("read the static pods in {}", folder.display())))
+    };
+    let manifests = OptionFuture::from(node.config.settings.static_pods.as_deref().map(follow).transpose()?);
+    let monitor = Monitor::new(node.clone(), Arc::new(pods.clone()));
     tokio::select! {
+        Some(Err(cause)) = manifests => Err(Error::io("follow the manifests of static pods")(cause)),
+        () = static_pods::mirror::keep(&node) => Ok(()),
+        error = devices.serve(&node, pods.clone()) => Err(error),
+        Err(cause) = plugins.run(Path::new(KUBELET_FOLDER)) => Err(Error::io("look for plugins")(cause)),
+        () = storage.manager.clone().run() => Ok(()),
+        () = coracle_disks::serve(storage.disks.clone(), node.client.clone(), &node.informers, &node.config.name) => Ok(()),
         () = shutdown.cancelled() => Ok(()),
         () = registration::keep_registered(&node) => Ok(()),
+        error = enrolment::displacement(&node) => Err(error),
         () = Dispatcher::new(node.clone(), pods.clone()).run() => Ok(()),
-        _ = api::serve(listener, tls, gate, Arc::new(pods), node.runtime.clone()) => Ok(()),
-        ended = network.serve(network_client, &network_informers, shutdown.clone()) => Ok(ended?),
+        () = monitor.run() => Ok(()),
+        _ = api::serve(listener, tls, gate, Arc::new(pods), node.runtime.clone(), node.clone()) => Ok(()),
+        ended = network.serve(network_client, &network_informers, &node.informers, shutdown.clone()) => Ok(ended?),
     }
 }
 
@@ -82,11 +119,26 @@ pub async fn down(data_dir: &Path) -> Result<usize, Error> {
     require_root()?;
     let _lock = lock_machine()?;
     let stopped = coracle_runtime::remove_all(&runtime_folder(data_dir), DOWN_GRACE).await?;
+    coracle_network::detach_from_cni(&crate::cni_folder(data_dir)).await?;
     coracle_network::tear_down()?;
     let (volumes, images) = (Volumes::at(Path::new(KUBELET_FOLDER)), ImageStore::open(&images_folder(data_dir))?);
+    platform::site(data_dir, platform::disks(data_dir)).unmount_all().await?;
     volumes.pod_uids().iter().try_for_each(|uid| cleanup::remove_files(&volumes, &images, uid))?;
     volumes.remove_all()?;
     Ok(stopped)
+}
+
+/// Takes the node [`down`], and removes the sockets and folders that it has outside its data folder.
+pub async fn reset(data_dir: &Path) -> Result<(), Error> {
+    down(data_dir).await?;
+    if runtime_folder(data_dir).exists() {
+        let kubelet = Path::new(KUBELET_FOLDER);
+        // What is missing needs no removing, and a folder stays if others have put something into it.
+        KUBELET_FILES.iter().for_each(|file| _ = fs::remove_file(kubelet.join(file)));
+        KUBELET_FOLDERS.iter().for_each(|folder| _ = fs::remove_dir(kubelet.join(folder)));
+        [KUBELET_FOLDER, logs::FOLDER, logs::LINK_FOLDER].iter().for_each(|folder| _ = fs::remove_dir(folder));
+    }
+    Ok(())
 }
 
 /// The first of the checks of [`preflight`], for callers who would otherwise stumble over the data folder before it.

@@ -56,7 +56,8 @@ impl Certificates {
                 _ => Verdict::Approved("The requester may obtain client certificates for new nodes."),
             }),
             Some(Petition::Serving(asked)) if may("selfnodeclient").await? => {
-                let (slice, mut reserved) = (self.client.api("default").get("kubernetes").await?, self.reserved.clone());
+                let (slice, mut reserved) =
+                    (self.client.api("default").get("kubernetes").await?, self.reserved.clone());
                 reserved.addresses.extend(servers(&slice).iter().map(|server| IpNet::from(server.ip())));
                 standing::may_serve(&asked, &nodes.list(&Selection::all()).await?, &reserved)
                     .then_some(Verdict::Approved("The names are the node's own."))

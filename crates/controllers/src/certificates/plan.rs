@@ -44,7 +44,9 @@ pub fn petition(request: &Request) -> Option<Petition> {
     let asked = SigningRequest::parse(&spec.request).ok().filter(|asked| signer.check(asked, &spec.usages).is_ok())?;
     match (signer, asked.common_name == spec.username) {
         (Signer::NodeClient, true) => Some(Petition::Renewal),
-        (Signer::NodeClient, false) => Some(Petition::Joining(asked.common_name.strip_prefix(NODE_USER_PREFIX)?.into())),
+        (Signer::NodeClient, false) => {
+            Some(Petition::Joining(asked.common_name.strip_prefix(NODE_USER_PREFIX)?.into()))
+        }
         (Signer::NodeServer, true) => Some(Petition::Serving(asked.into())),
         _ => None,
     }

@@ -56,7 +56,8 @@ mod tests {
         };
         let claimed = ["a.internal", "b", "*.internal", "hook.web.svc", "api.example", "10.0.0.2"];
         let nodes = [node("a", &claimed), node("b", &["10.0.0.2"])];
-        let servers = ServerNames { hosts: vec!["API.example".into()], addresses: vec!["10.96.0.0/16".parse().unwrap()] };
+        let servers =
+            ServerNames { hosts: vec!["API.example".into()], addresses: vec!["10.96.0.0/16".parse().unwrap()] };
         let allows = |name: &&str| {
             let mut asked = SigningRequest::default();
             asked.common_name = "system:node:a".into();

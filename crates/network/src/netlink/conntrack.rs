@@ -1,15 +1,15 @@
 //! The kernel's table of tracked connections.
 
 use std::io;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use rustix::io::Errno;
 
 use super::{Attributes, Socket, Writer, netfilter_header, netfilter_message, tolerate};
+use crate::family::{Family, from_octets};
 
 const GET: u16 = netfilter_message(libc::NFNL_SUBSYS_CTNETLINK, 1);
 const DELETE: u16 = netfilter_message(libc::NFNL_SUBSYS_CTNETLINK, 2);
-const HEADER: [u8; 4] = netfilter_header(0);
 
 const CTA_TUPLE_ORIG: u16 = 1;
 const CTA_TUPLE_REPLY: u16 = 2;
@@ -17,24 +17,24 @@ const CTA_ZONE: u16 = 18;
 const CTA_TUPLE_IP: u16 = 1;
 const CTA_TUPLE_PROTO: u16 = 2;
 const CTA_PROTO_NUM: u16 = 1;
-/// The attributes of an address and of a port.
-const SOURCE: (u16, u16) = (1, 2);
-const DESTINATION: (u16, u16) = (2, 3);
+/// The attributes of an IPv4 address, of an IPv6 address and of a port.
+const SOURCE: [u16; 3] = [1, 3, 2];
+const DESTINATION: [u16; 3] = [2, 4, 3];
 
 pub struct UdpFlow {
     /// Where the client sends its packets.
-    pub requested: SocketAddrV4,
+    pub requested: SocketAddr,
     /// Where they go after translation.
-    pub actual: SocketAddrV4,
+    pub actual: SocketAddr,
 }
 
 /// Forgets the flows that `is_stale` picks, so that their next packet is translated afresh.
-pub fn delete_udp_flows(socket: &Socket, is_stale: impl Fn(&UdpFlow) -> bool) -> io::Result<()> {
-    let mut deletions = Vec::new();
-    socket.query(Writer::default().request(GET, libc::NLM_F_DUMP, |body| body.raw(&HEADER)), |reply| {
-        let entry = Attributes(reply.get(HEADER.len()..).unwrap_or_default());
+pub fn delete_udp_flows(socket: &Socket, family: Family, is_stale: impl Fn(&UdpFlow) -> bool) -> io::Result<()> {
+    let (header, mut deletions) = (netfilter_header(family.number(), 0), Vec::new());
+    socket.query(Writer::default().request(GET, libc::NLM_F_DUMP, |body| body.raw(&header)), |reply| {
+        let entry = Attributes(reply.get(header.len()..).unwrap_or_default());
         if parse_udp_flow(entry).is_some_and(|flow| is_stale(&flow)) {
-            deletions.extend(deletion(entry));
+            deletions.extend(deletion(&header, entry));
         }
     })?;
     // A flow may have expired since the dump.
@@ -50,18 +50,19 @@ fn parse_udp_flow(entry: Attributes) -> Option<UdpFlow> {
     Some(UdpFlow { requested: parse_end(original, DESTINATION)?, actual })
 }
 
-fn parse_end(tuple: Attributes, (address, port): (u16, u16)) -> Option<SocketAddrV4> {
-    let address = tuple.nested(CTA_TUPLE_IP)?.array::<4>(address)?;
+fn parse_end(tuple: Attributes, [ipv4, ipv6, port]: [u16; 3]) -> Option<SocketAddr> {
+    let addresses = tuple.nested(CTA_TUPLE_IP)?;
+    let address = from_octets(addresses.get(ipv4).or(addresses.get(ipv6))?)?;
     let port = tuple.nested(CTA_TUPLE_PROTO)?.array(port)?;
-    Some(SocketAddrV4::new(address.into(), u16::from_be_bytes(port)))
+    Some(SocketAddr::new(address, u16::from_be_bytes(port)))
 }
 
-fn deletion(entry: Attributes) -> Option<Writer> {
+fn deletion(header: &[u8], entry: Attributes) -> Option<Writer> {
     // Without a tuple, the request would empty the whole table.
     let tuple = entry.get(CTA_TUPLE_ORIG)?;
     let mut request = Writer::default();
     request.request(DELETE, 0, |body| {
-        body.raw(&HEADER).nested(CTA_TUPLE_ORIG, |original| original.raw(tuple));
+        body.raw(header).nested(CTA_TUPLE_ORIG, |original| original.raw(tuple));
         entry.get(CTA_ZONE).into_iter().fold(body, |body, zone| body.bytes(CTA_ZONE, zone))
     });
     Some(request)

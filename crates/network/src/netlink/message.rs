@@ -63,9 +63,16 @@ impl Writer {
     }
 }
 
-pub enum Reply<'a> {
+pub struct Message<'a> {
+    pub kind: u16,
+    /// The port of the socket whose request led to it.
+    pub cause: u32,
     /// What follows the message header.
-    Data(&'a [u8]),
+    pub body: &'a [u8],
+}
+
+pub enum Reply<'a> {
+    Data(Message<'a>),
     /// The failure of a request, or the end of a dump.
     Outcome(io::Result<()>),
 }
@@ -75,6 +82,7 @@ pub fn replies(mut datagram: &[u8]) -> impl Iterator<Item = Reply<'_>> {
         // An error quotes the whole request, so it may have been cut off at the end of the buffer.
         let length = (u32::from_ne_bytes(*datagram.first_chunk()?) as usize).min(datagram.len());
         let kind = u16::from_ne_bytes(*datagram.get(4..)?.first_chunk()?);
+        let cause = u32::from_ne_bytes(*datagram.get(12..)?.first_chunk()?);
         let body = datagram.get(MESSAGE_HEADER..length)?;
         datagram = datagram.get(length.next_multiple_of(ALIGNMENT)..).unwrap_or_default();
         Some(match i32::from(kind) {
@@ -82,7 +90,7 @@ pub fn replies(mut datagram: &[u8]) -> impl Iterator<Item = Reply<'_>> {
                 code @ ..0 => Err(io::Error::from_raw_os_error(-code)),
                 _ => Ok(()),
             }),
-            _ => Reply::Data(body),
+            _ => Reply::Data(Message { kind, cause, body }),
         })
     })
 }
@@ -93,16 +101,19 @@ pub struct Attributes<'a>(pub &'a [u8]);
 
 impl<'a> Attributes<'a> {
     pub fn get(self, wanted: u16) -> Option<&'a [u8]> {
+        self.all().find(|(kind, _)| *kind == wanted).map(|(_, value)| value)
+    }
+
+    /// The kind and value of each.
+    pub fn all(self) -> impl Iterator<Item = (u16, &'a [u8])> {
         let mut rest = self.0;
-        loop {
+        iter::from_fn(move || {
             let length = usize::from(u16::from_ne_bytes(*rest.first_chunk()?));
             let kind = u16::from_ne_bytes(*rest.get(2..)?.first_chunk()?);
             let value = rest.get(ATTRIBUTE_HEADER..length)?;
-            if kind & libc::NLA_TYPE_MASK as u16 == wanted {
-                return Some(value);
-            }
-            rest = rest.get(length.next_multiple_of(ALIGNMENT)..)?;
-        }
+            rest = rest.get(length.next_multiple_of(ALIGNMENT)..).unwrap_or_default();
+            Some((kind & libc::NLA_TYPE_MASK as u16, value))
+        })
     }
 
     pub fn nested(self, kind: u16) -> Option<Self> {
@@ -111,6 +122,10 @@ impl<'a> Attributes<'a> {
 
     pub fn array<const N: usize>(self, kind: u16) -> Option<[u8; N]> {
         self.get(kind)?.try_into().ok()
+    }
+
+    pub fn be32(self, kind: u16) -> Option<u32> {
+        self.array(kind).map(u32::from_be_bytes)
     }
 
     pub fn string(self, kind: u16) -> Option<String> {
@@ -126,7 +141,7 @@ mod tests {
     fn attributes_are_read_back_through_padding_and_nesting() {
         let mut writer = Writer::default();
         writer.request(20, 0, |body| body.string(1, "odd length").nested(2, |inner| inner.bytes(3, &[7]).u32(4, 9)));
-        let Some(Reply::Data(body)) = replies(writer.as_bytes()).next() else { panic!("no message") };
+        let Some(Reply::Data(Message { body, .. })) = replies(writer.as_bytes()).next() else { panic!("no message") };
         assert_eq!(Attributes(body).string(1).as_deref(), Some("odd length"));
         assert_eq!(Attributes(body).nested(2).unwrap().array(4), Some(9u32.to_ne_bytes()));
         assert_eq!(Attributes(body).get(4), None);

@@ -16,11 +16,12 @@ use rustix::net::{AddressFamily, Protocol, RecvFlags, SendFlags, SocketFlags, So
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-pub use self::message::{Attributes, Writer};
+pub use self::message::{Attributes, Message, Writer};
 use self::message::{Reply, replies};
 
 /// The kernel fills at most 32 KiB at a time when it dumps a table.
 const RECEIVE_BUFFER: usize = 32 * 1024;
+const LARGEST_NOTIFICATION: usize = 8 * 1024;
 
 /// A socket, which stays in the network namespace of the thread that opened it.
 pub struct Socket(OwnedFd);
@@ -59,7 +60,7 @@ impl Socket {
             };
             for reply in replies(&buffer[..length]) {
                 match reply {
-                    Reply::Data(body) => on_reply(body),
+                    Reply::Data(message) => on_reply(message.body),
                     Reply::Outcome(outcome) => first_error = first_error.or(outcome.err()),
                 }
             }
@@ -77,9 +78,20 @@ impl Socket {
         Ok(sent.map(drop)?)
     }
 
-    /// Turns the socket into a listener to one multicast group, numbered from 1 to 32.
-    pub fn monitor(self, group: u32) -> io::Result<Monitor> {
-        rustix::net::bind(&self.0, &SocketAddrNetlink::new(0, 1 << (group - 1)))?;
+    /// The number by which notifications name this socket as their cause.
+    pub fn port(&self) -> io::Result<u32> {
+        // A socket has none until it is bound or has sent something.
+        let port = || io::Result::Ok(SocketAddrNetlink::try_from(rustix::net::getsockname(&self.0)?)?.pid());
+        if port()? == 0 {
+            rustix::net::bind(&self.0, &SocketAddrNetlink::new(0, 0))?;
+        }
+        port()
+    }
+
+    /// Turns the socket into a listener to multicast groups, which are numbered from 1 to 32.
+    pub fn monitor(self, groups: &[u32]) -> io::Result<Monitor> {
+        let mask = groups.iter().fold(0, |mask, group| mask | 1 << (group - 1));
+        rustix::net::bind(&self.0, &SocketAddrNetlink::new(0, mask))?;
         // SAFETY: the descriptor is owned, and nothing replaces it inside the `AsyncFd`.
         #[expect(unsafe_code)]
         let registered = unsafe { AsyncFd::register_with_interest(self.0, Interest::READABLE) }?;
@@ -91,18 +103,44 @@ impl Socket {
 /// notifications do no harm.
 pub struct Monitor(AsyncFd<OwnedFd>);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum News {
+    Seen,
+    /// There were more notifications than the socket holds, and none of those that it held mattered.
+    Missed,
+}
+
 impl Monitor {
     pub async fn changed(&self) -> io::Result<()> {
-        let mut ready = self.0.readable().await?;
+        self.news(|_| true).await.map(drop)
+    }
+
+    /// Waits for a notification that `matters`. Cancelling the wait loses nothing.
+    pub async fn news(&self, matters: impl Fn(&Message) -> bool) -> io::Result<News> {
         loop {
-            match rustix::net::recv(&self.0, &mut [0; 1], RecvFlags::empty()) {
-                Ok(_) | Err(Errno::NOBUFS) => {}
-                Err(Errno::AGAIN) => break,
+            let mut ready = self.0.readable().await?;
+            let news = self.drain(&matters)?;
+            ready.clear_ready();
+            if let Some(news) = news {
+                return Ok(news);
+            }
+        }
+    }
+
+    fn drain(&self, matters: &dyn Fn(&Message) -> bool) -> io::Result<Option<News>> {
+        let (mut buffer, mut news) = ([0; LARGEST_NOTIFICATION], None);
+        loop {
+            match rustix::net::recv(&self.0, &mut buffer[..], RecvFlags::empty()) {
+                Ok((length, _)) => {
+                    if replies(&buffer[..length]).any(|reply| matches!(reply, Reply::Data(it) if matters(&it))) {
+                        news = Some(News::Seen);
+                    }
+                }
+                Err(Errno::NOBUFS) => news = news.or(Some(News::Missed)),
+                Err(Errno::AGAIN) => return Ok(news),
                 Err(error) => return Err(error.into()),
             }
         }
-        ready.clear_ready();
-        Ok(())
     }
 }
 
@@ -112,9 +150,9 @@ pub fn tolerate(harmless: Errno, outcome: io::Result<()>) -> io::Result<()> {
 }
 
 /// The `struct nfgenmsg` that starts every netfilter message.
-pub const fn netfilter_header(resource: u16) -> [u8; 4] {
+pub const fn netfilter_header(family: u8, resource: u16) -> [u8; 4] {
     let [high, low] = resource.to_be_bytes();
-    [libc::NFPROTO_IPV4 as u8, libc::NFNETLINK_V0 as u8, high, low]
+    [family, libc::NFNETLINK_V0 as u8, high, low]
 }
 
 /// The type of a netfilter message.

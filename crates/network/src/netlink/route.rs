@@ -1,17 +1,22 @@
 //! Links, addresses, routes and neighbours.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 use rustix::io::Errno;
 
-use super::{Attributes, Socket, Writer, tolerate};
+use super::{Attributes, Message, Socket, Writer, tolerate};
+use crate::family::{Family, from_octets, octets};
 
 const VETH_INFO_PEER: u16 = 1;
+const IFLA_VXLAN_ID: u16 = 1;
+const IFLA_VXLAN_LOCAL: u16 = 4;
+const IFLA_VXLAN_LEARNING: u16 = 7;
+const IFLA_VXLAN_PORT: u16 = 15;
+const IFLA_VXLAN_LOCAL6: u16 = 17;
 const RTNH_F_ONLINK: u32 = 4;
-const IPV4: u8 = libc::AF_INET as u8;
 const LINK_HEADER: usize = 16;
 const ROUTE_HEADER: usize = 12;
 const CREATE_OR_REPLACE: i32 = libc::NLM_F_CREATE | libc::NLM_F_REPLACE;
@@ -33,12 +38,29 @@ pub struct Link {
     /// Free text that the kernel keeps for as long as the link exists.
     pub alias: Option<String>,
     pub mtu: u32,
+    pub mac: Option<MacAddress>,
     flags: u32,
 }
 
+impl Link {
+    /// The link that a notification says is down, if it says so.
+    pub fn down_in(message: &Message) -> Option<Self> {
+        let link = (message.kind == libc::RTM_NEWLINK).then(|| parse_link(message.body)).flatten();
+        link.filter(|link| link.flags & libc::IFF_UP as u32 == 0)
+    }
+
+    /// Whether the kernel has noticed that it has a carrier.
+    pub fn is_running(&self) -> bool {
+        self.flags & libc::IFF_RUNNING as u32 != 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Route {
-    pub destination: Ipv4Net,
+    pub destination: IpNet,
     pub link: LinkIndex,
+    /// The address that the host's own packets come from.
+    pub source: Option<IpAddr>,
 }
 
 pub struct VethPair<'a> {
@@ -48,6 +70,16 @@ pub struct VethPair<'a> {
     pub peer_name: &'a str,
     /// Creating the peer in its namespace is twenty times as fast as moving it there.
     pub peer_namespace: Option<BorrowedFd<'a>>,
+}
+
+pub struct Vxlan<'a> {
+    pub name: &'a str,
+    pub mac: MacAddress,
+    pub mtu: u32,
+    pub id: u32,
+    pub port: u16,
+    /// What its packets are sent from.
+    pub local: IpAddr,
 }
 
 /// The links and routes of one network namespace.
@@ -63,9 +95,9 @@ impl Routing {
         self.ask(libc::RTM_GETLINK, libc::NLM_F_DUMP, &link_header(LinkIndex::UNSPECIFIED, 0), parse_link)
     }
 
-    /// The IPv4 routes of the main table that lead to one link.
+    /// The routes of the main table that lead to one link.
     pub fn routes(&self) -> io::Result<Vec<Route>> {
-        self.ask(libc::RTM_GETROUTE, libc::NLM_F_DUMP, &[[IPV4, 0, 0, 0], [0; 4], [0; 4]].concat(), parse_route)
+        self.ask(libc::RTM_GETROUTE, libc::NLM_F_DUMP, &[0; ROUTE_HEADER], parse_route)
     }
 
     pub fn index_of(&self, name: &str) -> io::Result<LinkIndex> {
@@ -93,6 +125,29 @@ impl Routing {
         })
     }
 
+    pub fn create_vxlan(&self, link: &Vxlan) -> io::Result<()> {
+        let local = if link.local.is_ipv4() { IFLA_VXLAN_LOCAL } else { IFLA_VXLAN_LOCAL6 };
+        self.change(libc::RTM_NEWLINK, libc::NLM_F_CREATE | libc::NLM_F_EXCL, |body| {
+            body.raw(&link_header(LinkIndex::UNSPECIFIED, 0)).string(libc::IFLA_IFNAME, link.name);
+            body.u32(libc::IFLA_MTU, link.mtu).bytes(libc::IFLA_ADDRESS, &link.mac);
+            body.nested(libc::IFLA_LINKINFO, |info| {
+                info.string(libc::IFLA_INFO_KIND, "vxlan").nested(libc::IFLA_INFO_DATA, |data| {
+                    data.u32(IFLA_VXLAN_ID, link.id).bytes(IFLA_VXLAN_PORT, &link.port.to_be_bytes());
+                    data.bytes(local, &octets(link.local)).bytes(IFLA_VXLAN_LEARNING, &[0])
+                })
+            })
+        })
+    }
+
+    /// Has a VXLAN link send the frames for `mac` to the machine at `address`.
+    pub fn add_tunnel_end(&self, link: LinkIndex, mac: MacAddress, address: IpAddr) -> io::Result<()> {
+        self.add_neighbour(libc::AF_BRIDGE as u8, libc::NTF_SELF, link, address, mac)
+    }
+
+    pub fn set_mtu(&self, link: LinkIndex, mtu: u32) -> io::Result<()> {
+        self.change(libc::RTM_SETLINK, 0, |body| body.raw(&link_header(link, 0)).u32(libc::IFLA_MTU, mtu))
+    }
+
     /// Removes a link, if it exists, with its peer, addresses and routes.
     pub fn delete_link(&self, name: &str) -> io::Result<()> {
         let deleted = self.change(libc::RTM_DELLINK, 0, |body| {
@@ -105,10 +160,9 @@ impl Routing {
         self.change(libc::RTM_SETLINK, 0, |body| body.raw(&link_header(link, libc::IFF_UP as u32)))
     }
 
-    /// Whether the kernel has noticed that a link has a carrier. Since Linux 6.8, asking makes it notice.
-    pub fn is_running(&self, link: LinkIndex) -> io::Result<bool> {
-        let found = self.ask(libc::RTM_GETLINK, 0, &link_header(link, 0), parse_link)?;
-        Ok(found.iter().any(|link| link.flags & libc::IFF_RUNNING as u32 != 0))
+    /// Since Linux 6.8, asking also makes the kernel notice the link's carrier.
+    pub fn link(&self, link: LinkIndex) -> io::Result<Link> {
+        self.ask(libc::RTM_GETLINK, 0, &link_header(link, 0), parse_link)?.pop().ok_or(Errno::NODEV.into())
     }
 
     pub fn set_alias(&self, link: LinkIndex, alias: &str) -> io::Result<()> {
@@ -117,34 +171,68 @@ impl Routing {
         })
     }
 
-    /// Gives a link a /32.
-    pub fn add_address(&self, link: LinkIndex, address: Ipv4Addr) -> io::Result<()> {
+    /// Gives a link a /32 or a /128, which it can use at once.
+    pub fn add_address(&self, link: LinkIndex, address: IpAddr) -> io::Result<()> {
+        let (family, length) = (Family::of(address).number(), IpNet::from(address).prefix_len());
+        let flags = if address.is_ipv6() { libc::IFA_F_NODAD as u8 } else { 0 };
         self.change(libc::RTM_NEWADDR, CREATE_OR_REPLACE, |body| {
-            body.raw(&[IPV4, 32, 0, libc::RT_SCOPE_UNIVERSE]).raw(&link.0.to_ne_bytes());
-            body.bytes(libc::IFA_LOCAL, &address.octets())
+            body.raw(&[family, length, flags, libc::RT_SCOPE_UNIVERSE]).raw(&link.0.to_ne_bytes());
+            body.bytes(libc::IFA_LOCAL, &octets(address))
         })
     }
 
     /// Routes `destination` straight to a link. The host's own packets there come from `source`.
-    pub fn add_route(&self, link: LinkIndex, destination: Ipv4Net, source: Ipv4Addr) -> io::Result<()> {
+    pub fn add_route(&self, link: LinkIndex, destination: IpNet, source: IpAddr) -> io::Result<()> {
         self.change(libc::RTM_NEWROUTE, CREATE_OR_REPLACE, |body| {
-            body.raw(&route_header(destination.prefix_len(), libc::RT_SCOPE_LINK, 0)).u32(libc::RTA_OIF, link.0);
-            body.bytes(libc::RTA_DST, &destination.network().octets()).bytes(libc::RTA_PREFSRC, &source.octets())
+            direct_route(body, link, destination).bytes(libc::RTA_PREFSRC, &octets(source))
         })
+    }
+
+    pub fn delete_route(&self, route: &Route) -> io::Result<()> {
+        tolerate(
+            Errno::SRCH,
+            self.change(libc::RTM_DELROUTE, 0, |body| direct_route(body, route.link, route.destination)),
+        )
     }
 
     /// Routes everything to a gateway on `link`, which need not be in any subnet of that link.
-    pub fn add_default_route(&self, link: LinkIndex, gateway: Ipv4Addr) -> io::Result<()> {
+    pub fn add_default_route(&self, link: LinkIndex, gateway: IpAddr) -> io::Result<()> {
         self.change(libc::RTM_NEWROUTE, CREATE_OR_REPLACE, |body| {
-            body.raw(&route_header(0, libc::RT_SCOPE_UNIVERSE, RTNH_F_ONLINK));
-            body.u32(libc::RTA_OIF, link.0).bytes(libc::RTA_GATEWAY, &gateway.octets())
+            route_through(body, link, IpNet::new_assert(gateway, 0), gateway)
         })
     }
 
-    pub fn add_permanent_neighbour(&self, link: LinkIndex, address: Ipv4Addr, mac: MacAddress) -> io::Result<()> {
+    /// The same for one range. The host's own packets there come from `source`.
+    pub fn add_route_through(&self, link: LinkIndex, range: IpNet, gateway: IpAddr, source: IpAddr) -> io::Result<()> {
+        self.change(libc::RTM_NEWROUTE, CREATE_OR_REPLACE, |body| {
+            route_through(body, link, range, gateway).bytes(libc::RTA_PREFSRC, &octets(source))
+        })
+    }
+
+    pub fn delete_route_through(&self, link: LinkIndex, range: IpNet) -> io::Result<()> {
+        let deleted = self.change(libc::RTM_DELROUTE, 0, |body| {
+            body.raw(&route_header(range, libc::RT_SCOPE_UNIVERSE, 0)).u32(libc::RTA_OIF, link.0);
+            body.bytes(libc::RTA_DST, &octets(range.network()))
+        });
+        tolerate(Errno::SRCH, deleted)
+    }
+
+    pub fn add_permanent_neighbour(&self, link: LinkIndex, address: IpAddr, mac: MacAddress) -> io::Result<()> {
+        self.add_neighbour(Family::of(address).number(), 0, link, address, mac)
+    }
+
+    fn add_neighbour(
+        &self,
+        family: u8,
+        flags: u8,
+        link: LinkIndex,
+        address: IpAddr,
+        mac: MacAddress,
+    ) -> io::Result<()> {
         self.change(libc::RTM_NEWNEIGH, CREATE_OR_REPLACE, |body| {
-            body.raw(&[IPV4, 0, 0, 0]).raw(&link.0.to_ne_bytes()).raw(&libc::NUD_PERMANENT.to_ne_bytes()).raw(&[0; 2]);
-            body.bytes(libc::NDA_DST, &address.octets()).bytes(libc::NDA_LLADDR, &mac)
+            body.raw(&[family, 0, 0, 0]).raw(&link.0.to_ne_bytes());
+            body.raw(&libc::NUD_PERMANENT.to_ne_bytes()).raw(&[flags, 0]);
+            body.bytes(libc::NDA_DST, &octets(address)).bytes(libc::NDA_LLADDR, &mac)
         })
     }
 
@@ -167,9 +255,21 @@ fn link_header(link: LinkIndex, flags: u32) -> Vec<u8> {
 }
 
 /// A `struct rtmsg`.
-fn route_header(prefix_length: u8, scope: u8, flags: u32) -> Vec<u8> {
+fn route_header(destination: IpNet, scope: u8, flags: u32) -> Vec<u8> {
     let kind = [libc::RT_TABLE_MAIN, libc::RTPROT_STATIC, scope, libc::RTN_UNICAST];
-    [[IPV4, prefix_length, 0, 0], kind, flags.to_ne_bytes()].concat()
+    [[Family::of_range(destination).number(), destination.prefix_len(), 0, 0], kind, flags.to_ne_bytes()].concat()
+}
+
+fn direct_route(body: &mut Writer, link: LinkIndex, destination: IpNet) -> &mut Writer {
+    body.raw(&route_header(destination, libc::RT_SCOPE_LINK, 0)).u32(libc::RTA_OIF, link.0);
+    body.bytes(libc::RTA_DST, &octets(destination.network()))
+}
+
+fn route_through(body: &mut Writer, link: LinkIndex, destination: IpNet, gateway: IpAddr) -> &mut Writer {
+    let is_link_local = matches!(gateway, IpAddr::V6(gateway) if gateway.is_unicast_link_local());
+    body.raw(&route_header(destination, libc::RT_SCOPE_UNIVERSE, if is_link_local { 0 } else { RTNH_F_ONLINK }));
+    body.u32(libc::RTA_OIF, link.0).bytes(libc::RTA_GATEWAY, &octets(gateway));
+    body.bytes(libc::RTA_DST, &octets(destination.network()))
 }
 
 fn parse_link(reply: &[u8]) -> Option<Link> {
@@ -179,16 +279,18 @@ fn parse_link(reply: &[u8]) -> Option<Link> {
         index: LinkIndex(u32::from_ne_bytes(*header[4..].first_chunk()?)),
         flags: u32::from_ne_bytes(*header[8..].first_chunk()?),
         name: attributes.string(libc::IFLA_IFNAME)?,
+        mac: attributes.array(libc::IFLA_ADDRESS),
         alias: attributes.string(libc::IFLA_IFALIAS),
         mtu: u32::from_ne_bytes(attributes.array(libc::IFLA_MTU)?),
     })
 }
 
 fn parse_route(reply: &[u8]) -> Option<Route> {
-    let (&[_, prefix_length, _, _, table, ..], attributes) = reply.split_first_chunk::<ROUTE_HEADER>()?;
+    let (&[family, prefix_length, _, _, table, ..], attributes) = reply.split_first_chunk::<ROUTE_HEADER>()?;
     let attributes = Attributes(attributes);
-    let network = attributes.array::<4>(libc::RTA_DST).map_or(Ipv4Addr::UNSPECIFIED, Ipv4Addr::from);
-    let destination = Ipv4Net::new(network, prefix_length).ok()?;
+    let address = |kind| attributes.get(kind).and_then(from_octets);
+    let network = address(libc::RTA_DST).unwrap_or(Family::from_number(family)?.unspecified());
+    let destination = IpNet::new(network, prefix_length).ok()?;
     let link = LinkIndex(u32::from_ne_bytes(attributes.array(libc::RTA_OIF)?));
-    (table == libc::RT_TABLE_MAIN).then_some(Route { destination, link })
+    (table == libc::RT_TABLE_MAIN).then_some(Route { destination, link, source: address(libc::RTA_PREFSRC) })
 }

@@ -1,5 +1,6 @@
 //! Keeps the Node and its Lease in the API.
 
+pub mod enrolment;
 mod images;
 mod lease;
 mod object;
@@ -8,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use coracle_api::core::Node;
 use coracle_api::{ApiError, Kind, Object};
-use coracle_client::{Backoff, Cache, Key, Selection, reference};
+use coracle_client::{Backoff, Cache, Informers, Key, Selection, reference};
 use tokio::sync::watch;
 
 use self::object::{Facts, Write};
@@ -25,8 +26,11 @@ pub struct OwnNode {
 
 impl OwnNode {
     pub fn follow(node: &Context) -> Self {
-        let name = &node.config.name;
-        let cache = node.informers.cache_objects(Node::RESOURCE, Selection::named(name), |_| Some(()));
+        Self::in_cache_of(&node.informers, &node.config.name)
+    }
+
+    fn in_cache_of(informers: &Informers, name: &str) -> Self {
+        let cache = informers.cache_objects(Node::RESOURCE, Selection::named(name), |_| Some(()));
         Self { cache, key: Key::new("", name) }
     }
 
@@ -56,14 +60,19 @@ async fn keep_node(node: &Context, own: &OwnNode) {
         info: node.machine.system_info(node.runtime.name()),
         pressure: Default::default(),
         images: Vec::new(),
+        runtime_handlers: node.config.settings.containers.handlers(node.machine.features().unwrap_or_default()),
+        devices: Default::default(),
         labels,
         taints,
     };
     let mut changes = own.changes();
+    let mut device_changes = node.devices.as_ref().map(|devices| devices.plugins.changes());
+    let mut pressure = node.evictions.pressure.subscribe();
     let mut failures = 0;
     loop {
         changes.mark_unchanged();
-        facts.pressure = node.machine.pressure();
+        facts.pressure = *pressure.borrow_and_update();
+        facts.devices = node.devices.as_ref().map(|devices| devices.plugins.amounts()).unwrap_or_default();
         let store = node.images.clone();
         match blocking(move || store.list()).await {
             Ok(stored) => facts.images = images::listing(&stored),
@@ -85,6 +94,8 @@ async fn keep_node(node: &Context, own: &OwnNode) {
         };
         tokio::select! {
             _ = changes.changed() => {}
+            _ = pressure.changed() => {}
+            Some(Ok(())) = async { Some(device_changes.as_mut()?.changed().await) } => {}
             () = node.image_pulled.notified() => {}
             () = sleep_until(Some(now + wait)) => {}
         }
@@ -95,17 +106,18 @@ async fn keep_node(node: &Context, own: &OwnNode) {
 async fn reconcile(node: &Context, own: &OwnNode, facts: &Facts<'_>, now: SystemTime) -> Result<Duration, ApiError> {
     let nodes = node.client.api::<Node>("");
     let current = own.get().map(|object| object.decode()).transpose()?;
+    let is_ready = |it: &Node| it.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
+    let was_ready = current.as_ref().is_some_and(is_ready);
     let written = match object::plan(current, facts, to_api(now)) {
         Write::NotBefore(wait) => return Ok(wait),
         Write::Update(changed) => nodes.update(&changed).await?,
         Write::Status(changed) => nodes.update_status(&changed).await?,
-        Write::Create(new) => {
-            let created = nodes.create(&new).await?;
-            let message = format!("Node {} status is now: NodeReady", node.config.name);
-            node.recorder.normal(reference(Node::RESOURCE, &created), "NodeReady", message);
-            created
-        }
+        Write::Create(new) => nodes.create(&new).await?,
     };
+    if !was_ready && is_ready(&written.decode()?) {
+        let message = format!("Node {} status is now: NodeReady", node.config.name);
+        node.recorder.normal(reference(Node::RESOURCE, &written), "NodeReady", message);
+    }
     own.cache.caught_up(written.revision()).await;
     Ok(object::HEARTBEAT)
 }

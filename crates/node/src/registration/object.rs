@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use coracle_api::core::{ContainerImage, Node, NodeAddress, NodeCondition, NodeSystemInfo, Taint};
+use coracle_api::core::{
+    ContainerImage, Node, NodeAddress, NodeCondition, NodeFeatures, NodeRuntimeHandler, NodeSystemInfo, Taint,
+};
 use coracle_api::{Quantity, Time};
 
 use crate::Config;
-use crate::host::{Pressure, allocatable};
+use crate::eviction::Pressure;
+use crate::host::program_info;
 use crate::time::seconds;
 
 /// How often an unchanged status is written. The Lease shows in between that the node is alive.
@@ -19,6 +22,8 @@ pub struct Facts<'a> {
     pub info: NodeSystemInfo,
     pub pressure: Pressure,
     pub images: Vec<ContainerImage>,
+    pub runtime_handlers: Vec<NodeRuntimeHandler>,
+    pub devices: BTreeMap<String, coracle_plugins::devices::Amount>,
     pub labels: BTreeMap<String, String>,
     /// A node may set its taints only as it registers.
     pub taints: Vec<Taint>,
@@ -37,7 +42,8 @@ pub fn plan(current: Option<Node>, facts: &Facts, now: Time) -> Write {
     if current.is_none() {
         wanted.spec.taints.clone_from(&facts.taints);
     }
-    set_identity(&mut wanted, facts);
+    set_identity(&mut wanted, facts.config, &facts.info);
+    wanted.metadata.labels.extend(facts.labels.clone());
     if current.as_ref().is_some_and(|current| *current != wanted) {
         return Write::Update(wanted);
     }
@@ -54,34 +60,42 @@ pub fn plan(current: Option<Node>, facts: &Facts, now: Time) -> Write {
     if current.is_some() { Write::Status(wanted) } else { Write::Create(wanted) }
 }
 
-fn set_identity(node: &mut Node, facts: &Facts) {
-    let name = &facts.config.name;
-    node.metadata.name.clone_from(name);
-    let labels = &mut node.metadata.labels;
+/// A Node with no status yet, which is enough to be given pod ranges.
+pub fn newborn(config: &Config) -> Node {
+    let mut node = Node::default();
+    set_identity(&mut node, config, &program_info(""));
+    node
+}
+
+fn set_identity(node: &mut Node, config: &Config, info: &NodeSystemInfo) {
+    let (name, labels) = (&config.name, &mut node.metadata.labels);
     labels.entry("kubernetes.io/hostname".into()).or_insert_with(|| name.clone());
     for domain in ["kubernetes.io", "beta.kubernetes.io"] {
-        labels.insert(format!("{domain}/os"), facts.info.operating_system.clone());
-        labels.insert(format!("{domain}/arch"), facts.info.architecture.clone());
+        labels.insert(format!("{domain}/os"), info.operating_system.clone());
+        labels.insert(format!("{domain}/arch"), info.architecture.clone());
     }
-    labels.extend(facts.labels.clone());
-    if node.spec.pod_cidrs.is_empty() {
-        node.spec.pod_cidr = facts.config.pod_range.to_string();
-        node.spec.pod_cidrs = vec![node.spec.pod_cidr.clone()];
-    }
+    labels.insert(coracle_rules::storage::disks::NODE_LABEL.into(), name.clone());
+    node.metadata.annotations.insert(coracle_rules::storage::annotation::MANAGED_ATTACHMENTS.into(), "true".into());
+    super::enrolment::mark(node, config);
 }
 
 fn set_status(node: &mut Node, facts: &Facts, now: Time) {
     let status = &mut node.status;
     // Extended resources, which an administrator patches into the capacity, stay and become allocatable.
     status.capacity.extend(facts.capacity.clone());
-    status.allocatable = allocatable(&status.capacity);
+    status.allocatable = facts.config.settings.resources.allocatable(&status.capacity);
+    crate::devices::show_in(status, &facts.devices);
     status.images.clone_from(&facts.images);
     status.node_info = facts.info.clone();
+    status.runtime_handlers.clone_from(&facts.runtime_handlers);
+    status.features = Some(Box::new(NodeFeatures { supplemental_groups_policy: Some(true) }));
     status.daemon_endpoints.kubelet_endpoint.port = facts.config.api_port.into();
-    status.addresses = vec![
-        NodeAddress { r#type: "InternalIP".into(), address: facts.config.address.to_string() },
-        NodeAddress { r#type: "Hostname".into(), address: facts.config.name.clone() },
-    ];
+    let internal = facts.config.addresses().into_iter().map(|address| ("InternalIP", address.to_string()));
+    let addresses = internal.chain([("Hostname", facts.config.name.clone())]);
+    // A cloud replaces them. Until then they let its own pods, which use the host's network, be reached.
+    if status.addresses.is_empty() || !facts.config.settings.enrolment.has_cloud {
+        status.addresses = addresses.map(|(kind, address)| NodeAddress { r#type: kind.into(), address }).collect();
+    }
     for mut condition in own_conditions(facts.pressure) {
         condition.last_transition_time = Some(now);
         match status.conditions.iter_mut().find(|old| old.r#type == condition.r#type) {
@@ -135,7 +149,17 @@ mod tests {
     fn facts(config: &Config) -> Facts<'_> {
         let capacity = BTreeMap::from([("memory".into(), Quantity::from_bytes(1 << 30))]);
         let (info, pressure, images, labels, taints) = Default::default();
-        Facts { config, capacity, info, pressure, images, labels, taints }
+        Facts {
+            config,
+            capacity,
+            runtime_handlers: Vec::new(),
+            info,
+            pressure,
+            images,
+            labels,
+            taints,
+            devices: Default::default(),
+        }
     }
 
     fn registered(facts: &Facts) -> Node {
