@@ -159,7 +159,7 @@ impl Monitor {
     async fn relieve(&mut self) -> Duration {
         let (mut found, mut disks) = self.assess().await;
         if let Some(shortage) = found.shortages.first().filter(|it| it.threshold.signal.concerns_disk()) {
-            self.free_disk(shortage).await;
+            self.free_disk(shortage, disks.are_one).await;
             (found, disks) = self.assess().await;
         }
         if let Some(shortage) = found.shortages.first() {
@@ -173,7 +173,7 @@ impl Monitor {
     }
 
     /// Removes what no running pod needs: unused images, and if that is not enough the containers of ended pods.
-    async fn free_disk(&mut self, shortage: &Shortage) {
+    async fn free_disk(&mut self, shortage: &Shortage, one_disk: bool) {
         let lacking = |it: &Shortage| match it.threshold.signal {
             Signal::NodeBytes | Signal::ImageBytes => {
                 it.threshold.level(it.supply.total).saturating_mul(2) - it.supply.available
@@ -181,7 +181,8 @@ impl Monitor {
             _ => u64::MAX,
         };
         let (images, bytes) = (self.node.images.clone(), lacking(shortage));
-        if let Err(error) = blocking(move || images.reclaim(bytes)).await {
+        let holds_images = one_disk || matches!(shortage.threshold.signal, Signal::ImageBytes | Signal::ImageInodes);
+        if holds_images && let Err(error) = blocking(move || images.reclaim(bytes)).await {
             tracing::warn!(%error, "cannot remove unused images");
         }
         if !self.assess().await.0.shortages.iter().any(|shortage| shortage.threshold.signal.concerns_disk()) {

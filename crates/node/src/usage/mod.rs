@@ -46,6 +46,14 @@ pub struct Sample {
     pub pods: Vec<PodSample>,
 }
 
+impl Sample {
+    /// Adds the persistent volumes. That asks their drivers, which most callers must not wait for.
+    pub async fn with_claims(mut self, node: &Context) -> Self {
+        join_all(self.pods.iter_mut().map(|pod| pod.add_persistent_volumes(node))).await;
+        self
+    }
+}
+
 /// Takes samples, and remembers enough of them to tell how busy each part has been of late.
 #[derive(Default)]
 pub struct Meter(Mutex<History>);
@@ -59,9 +67,6 @@ impl Meter {
         .await;
         let mut sample = Sample { machine, all_pods, pods: PodSample::of_all(node, pods, detail).await };
         self.add_rates(&mut sample);
-        if detail == Detail::Everything {
-            join_all(sample.pods.iter_mut().map(|pod| pod.add_persistent_volumes(node))).await;
-        }
         sample
     }
 

@@ -94,7 +94,6 @@ impl PodSample {
         self
     }
 
-    /// This asks drivers, which eviction must not wait for.
     pub(super) async fn add_persistent_volumes(&mut self, node: &Context) {
         let found = node.storage.volume_stats(&self.pod.metadata.uid).await.into_iter();
         self.volumes.extend(found.map(|it| VolumeSample {

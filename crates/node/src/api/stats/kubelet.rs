@@ -24,20 +24,15 @@ pub fn write(node: &Context, sample: &Sample, page: &mut Exposition) {
     page.metric("kubelet_node_name", "The node's name").add(&Labels::of(&[("node", &node.config.name)]), 1.0);
     let running = sample.pods.iter().filter(|pod| pod.total.is_some()).count();
     page.metric("kubelet_running_pods", "Pods with a sandbox that runs").add(&Labels::default(), running as f64);
-    let containers = || sample.pods.iter().flat_map(|pod| pod.containers.iter().map(move |container| (pod, container)));
+    let containers = || sample.pods.iter().flat_map(|pod| &pod.containers);
     let mut family = page.metric("kubelet_running_containers", "Containers by their state");
     for (state, has_ended) in [("exited", true), ("running", false)] {
-        let count = containers().filter(|(_, container)| container.status.exit.is_some() == has_ended).count();
+        let count = containers().filter(|container| container.status.exit.is_some() == has_ended).count();
         family.add(&Labels::of(&[("container_state", state)]), count as f64);
     }
     let mut family = page.typed("counter", "kubelet_evictions", "Pods evicted");
     for (signal, count) in node.evictions.counts.lock().iter() {
         family.add(&Labels::of(&[("eviction_signal", signal)]), *count as f64);
-    }
-    let mut family = page.metric("kubelet_container_log_filesystem_used_bytes", "The size of a container's logs");
-    for (PodSample { pod, .. }, container) in containers() {
-        let labels = Labels::of(&[("container", &container.status.name), ("namespace", &pod.metadata.namespace)]);
-        family.add(&labels.with("pod", &pod.metadata.name).with("uid", &pod.metadata.uid), container.logs.bytes as f64);
     }
     // Several pods may share a claim, and a series must appear once.
     let claims = sample.pods.iter().flat_map(|PodSample { pod, volumes, .. }| {

@@ -36,7 +36,7 @@ impl Reports for Context {
                 let document = blocking(move || settings::document(&config, &supplies(&config).0)).await;
                 return Some(reply::json(document.to_string().into()));
             }
-            ["metrics"] => kubelet::write(self, &sample(Detail::Everything).await, &mut page),
+            ["metrics"] => kubelet::write(self, &sample(Detail::Counters).await.with_claims(self).await, &mut page),
             ["metrics", "resource"] => resource::write(&sample(Detail::Counters).await, &mut page),
             ["metrics", "cadvisor"] => cadvisor::write(&sample(Detail::Everything).await, &mut page),
             ["metrics", "probes"] => kubelet::write_probes(&self.probe_counts.all(), &mut page),
@@ -50,6 +50,7 @@ async fn summarize(node: &Context, pods: &dyn Pods, is_brief: bool) -> Reply {
     node.meter.warm_up(node, || pods.list()).await;
     let sample =
         node.meter.sample(node, pods.list(), if is_brief { Detail::Counters } else { Detail::Everything }).await;
+    let sample = if is_brief { sample } else { sample.with_claims(node).await };
     let (config, images) = (node.config.clone(), node.images.clone());
     let write = move || {
         let rest = (!is_brief).then(|| summary::Surroundings {
