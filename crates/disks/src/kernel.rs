@@ -68,6 +68,12 @@ pub fn file_of_loop(device: impl AsFd) -> io::Result<(u64, u64)> {
     ioctl(device, LOOP_GET_STATUS64, &mut info).map(|_| (info.file_device, info.file_inode))
 }
 
+/// Whether the device keeps its file after its last user has closed it.
+pub fn loop_stays(device: impl AsFd) -> io::Result<bool> {
+    let mut info = LoopInfo::default();
+    ioctl(device, LOOP_GET_STATUS64, &mut info).map(|_| info.flags & AUTOCLEAR == 0)
+}
+
 /// It takes effect when the last user has closed the device.
 pub fn unbind_loop(device: impl AsFd) -> io::Result<()> {
     command(device, LOOP_CLR_FD).map(drop)

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use coracle_volumes::DriverResult;
+use coracle_volumes::{DriverError, DriverResult};
 use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
 
 use crate::error::Doing;
@@ -48,6 +48,10 @@ impl Loop {
     /// The file's device, or a new one. Unless that `stays`, it goes when it is neither open nor mounted.
     pub fn attach(file: &Path, stays: bool) -> DriverResult<Self> {
         if let Some(found) = Self::find(file)? {
+            // A pod must not be given a device that is about to be free for another file.
+            if stays && !kernel::loop_stays(&found.device).doing("inspect a loop device")? {
+                return Err(DriverError::failed(format_args!("{} is still being detached", found.path.display())));
+            }
             return Ok(found);
         }
         let file = File::options().read(true).write(true).open(file).doing(format_args!("open {}", file.display()))?;

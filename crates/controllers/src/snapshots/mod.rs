@@ -5,6 +5,8 @@
 mod definitions;
 mod plan;
 mod record;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

@@ -13,7 +13,7 @@ use super::{
 use crate::plan::{Action, Event, Note, Operation, Plan};
 
 const KIND: &str = "VolumeSnapshot";
-const FINALIZERS: [&str; 2] = [
+pub const FINALIZERS: [&str; 2] = [
     "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection",
     "snapshot.storage.kubernetes.io/volumesnapshot-bound-protection",
 ];

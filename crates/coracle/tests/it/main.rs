@@ -1,13 +1,23 @@
 //! End-to-end tests, which run the built program as its users do.
 
 mod access;
+mod attachments;
+mod autoscaling;
 mod certificates;
 mod cluster;
 mod command_line;
+mod containers;
 mod control_plane;
 mod controllers;
 mod conversion;
+mod csi;
+mod density;
+mod eviction;
+mod devices;
+mod disks;
 mod independent_client;
+mod ingress;
+mod network_policy;
 mod node;
 mod operations;
 mod operator;
@@ -16,8 +26,14 @@ mod pod_security;
 mod pods;
 mod policies;
 mod proxies;
+mod pulls;
 mod quotas;
+mod replicated;
 mod scenarios;
 mod secrets;
+mod services;
 mod simulated;
+mod usage;
+mod upkeep;
+mod static_pods;
 mod webhooks;

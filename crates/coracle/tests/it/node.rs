@@ -42,6 +42,11 @@ impl Bench {
         let archive = cluster.data_dir().with_file_name("image.tar");
         RootFs::with_programs(&["sh", "sleep", "cat", "stat"]).write_archive(&archive, IMAGE, &["sh"]);
         assert_says(cluster.command(&["image", "import", &archive.to_string_lossy()]), true, IMAGE);
+        Self::on(cluster)
+    }
+
+    /// For nodes that need no image.
+    pub fn on(cluster: Cluster) -> Self {
         Self { client: cluster.client(), cluster }
     }
 
@@ -51,7 +56,7 @@ impl Bench {
     }
 
     pub fn api<K: Kind>(&self) -> Api<K> {
-        self.client.api("default")
+        self.client.api(if K::RESOURCE.namespaced { "default" } else { "" })
     }
 
     /// Creates an object from the inside of a YAML flow mapping. A pod has to wait for its service account.

@@ -171,6 +171,10 @@ fn a_raw_device_holds_its_size_grows_while_in_use_and_is_cloned() {
         let mut found = [0; 3];
         open("b").read_exact_at(&mut found, 3 * MIB).unwrap();
         assert_eq!(&found, b"far");
+
+        wait(node.disks.unstage(&node.place("a"))).unwrap();
+        let error = wait(node.disks.stage(&node.place("a"), &block())).unwrap_err();
+        assert!(error.to_string().contains("still being detached"), "it is open, and goes when it is closed");
     });
 }
 
