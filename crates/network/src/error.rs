@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -24,9 +24,11 @@ pub enum Error {
         "the cluster's range {range} overlaps this host's route to {route} on {link}; \
          remove that route or give the cluster another range"
     )]
-    RangeInUse { range: Ipv4Net, route: Ipv4Net, link: String },
+    RangeInUse { range: IpNet, route: IpNet, link: String },
     #[error("every address of this node's pod range {0} is in use")]
-    AddressesExhausted(Ipv4Net),
+    AddressesExhausted(IpNet),
+    #[error("{0}")]
+    Cni(String),
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: io::Error },
 }

@@ -1,8 +1,11 @@
 //! What the service proxy works with: places that clients connect to, and where they lead.
 
-use std::fmt;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
+
+use ipnet::IpNet;
+
+use crate::family::Family;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Protocol {
@@ -33,41 +36,72 @@ impl Protocol {
     }
 }
 
+/// Where a frontend is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Host {
-    ClusterIp(Ipv4Addr),
+    Address(IpAddr),
     /// Any address of this node except loopback, as for a node port.
-    Node,
+    Node(Family),
 }
 
-/// One port of a Service, at one of the places where it can be reached.
+/// Whom a frontend serves. Where both exist, a client in the cluster gets the one that is meant for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clients {
+    /// Pods, and this host.
+    Cluster,
+    Anyone,
+}
+
+/// One port of a Service or a pod, at one of the places where it can be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frontend {
     pub host: Host,
     pub protocol: Protocol,
     pub port: u16,
+    pub clients: Clients,
 }
 
-impl fmt::Display for Frontend {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+impl Frontend {
+    pub fn at_cluster_ip(address: IpAddr, protocol: Protocol, port: u16) -> Self {
+        Self { host: Host::Address(address), protocol, port, clients: Clients::Cluster }
+    }
+
+    pub fn family(self) -> Family {
         match self.host {
-            Host::ClusterIp(address) => write!(f, "{address}/{}/{}", self.protocol.name(), self.port),
-            Host::Node => write!(f, "node/{}/{}", self.protocol.name(), self.port),
+            Host::Address(address) => Family::of(address),
+            Host::Node(family) => family,
         }
     }
 }
 
-/// Where new connections to a frontend go. Without endpoints, they are refused.
+/// Where new connections to a frontend go. The default stands for a frontend that does not exist.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Backends {
     /// Sorted, and without duplicates.
-    pub endpoints: Vec<SocketAddrV4>,
+    pub endpoints: Vec<SocketAddr>,
     /// How long a client keeps its endpoint after its latest connection.
     pub affinity: Option<Duration>,
+    /// Whether some endpoint may be on another machine, whose replies have to be brought back through this one.
+    pub leads_elsewhere: bool,
+    /// What happens to connections if there are no endpoints.
+    pub denial: Option<Denial>,
+    /// The only ranges that clients may come from.
+    pub sources: Option<Vec<IpNet>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Denial {
+    Refuse,
+    /// For a Service that other nodes serve. The client tries again, and a load balancer sends it to one of those.
+    Drop,
 }
 
 impl Backends {
-    pub fn contains(&self, endpoint: SocketAddrV4) -> bool {
+    pub fn only(endpoint: SocketAddr) -> Self {
+        Self { endpoints: vec![endpoint], ..Self::default() }
+    }
+
+    pub fn contains(&self, endpoint: SocketAddr) -> bool {
         self.endpoints.binary_search(&endpoint).is_ok()
     }
 }

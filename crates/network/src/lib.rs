@@ -40,8 +40,10 @@ pub use cni::detach_all as detach_from_cni;
 pub use config::{CniConfig, Config, Options, Part, Stack};
 pub use error::{Error, Result};
 pub use family::{Family, nth as nth_address};
+pub use firewall::obstacles as firewall_obstacles;
 pub use network::{Network, PodName, tear_down};
-pub use preflight::preflight;
+pub use overlay::PORT as OVERLAY_PORT;
+pub use preflight::{check_overlay, preflight};
 
 /// Runs netlink calls, which wait for locks in the kernel, off the threads of the runtime.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -1,17 +1,20 @@
 //! Coracle's links on the host.
 //!
-//! Each pod has a veth that is named after its address and has the pod's id as its alias. One more,
+//! Each pod has a veth that is named after its first address and has the pod's id as its alias. One more,
 //! the anchor, holds the gateway's address and the routes for the cluster's ranges. Those routes keep
 //! stray packets from leaving by the default route, and let the host's own packets to a Service get
 //! as far as translation, which an unreachable route would not.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{io, thread};
 
+use ipnet::IpNet;
 use rustix::io::Errno;
 
 use crate::config::Config;
+use crate::family::{Family, low_bits};
+use crate::forwarding::Setting;
 use crate::netlink::route::{LinkIndex, MacAddress, Routing, VethPair};
 use crate::netlink::tolerate;
 
@@ -19,20 +22,24 @@ use crate::netlink::tolerate;
 pub const PREFIX: &str = "coracle";
 /// A veth pair with both ends on the host, since not every kernel has dummy links.
 pub const ANCHOR: &str = "coracle0";
-const ANCHOR_PEER: &str = "coracle1";
+pub const ANCHOR_PEER: &str = "coracle1";
 pub const ETHERNET_MTU: u32 = 1500;
 
 /// Locally administered. The links are not bridged, so they can all have the same one. Choosing it
 /// also stops udev from replacing it after a pod has learnt it.
 pub const GATEWAY_MAC: MacAddress = [0x02, 0xc0, 0x4a, 0xc1, 0xe0, 0x01];
 
-pub fn pod_link_name(address: Ipv4Addr) -> String {
-    format!("{PREFIX}{:08x}", address.to_bits())
+pub const IPV6_DISABLED: Setting = Setting { family: Family::V6, name: "disable_ipv6" };
+
+/// `address` is the pod's first.
+pub fn pod_link_name(address: IpAddr) -> String {
+    format!("{PREFIX}{:08x}", low_bits(address))
 }
 
-pub fn pod_address_in(link_name: &str) -> Option<Ipv4Addr> {
+/// The last four bytes of the address that a pod's link is named after.
+pub fn low_bits_in(link_name: &str) -> Option<u32> {
     let digits = link_name.strip_prefix(PREFIX).filter(|digits| digits.len() == 8)?;
-    u32::from_str_radix(digits, 16).ok().map(Ipv4Addr::from_bits)
+    u32::from_str_radix(digits, 16).ok()
 }
 
 pub fn create_anchor(host: &Routing) -> io::Result<()> {
@@ -41,30 +48,49 @@ pub fn create_anchor(host: &Routing) -> io::Result<()> {
     tolerate(Errno::EXIST, host.create_veth(&pair))
 }
 
-pub fn set_up_anchor(host: &Routing, config: &Config) -> io::Result<LinkIndex> {
-    create_anchor(host)?;
-    bring_up(host, ANCHOR_PEER)?;
-    let anchor = bring_up(host, ANCHOR)?;
-    host.add_address(anchor, config.gateway())?;
-    for range in config.cluster_ranges() {
-        host.add_route(anchor, range, config.gateway())?;
+/// What is routed to the anchor whatever ServiceCIDRs there are. With CNI, the routes to pods are the plugin's.
+pub fn anchored_ranges(config: &Config) -> Vec<IpNet> {
+    if config.connects_pods() {
+        config.cluster_ranges()
+    } else {
+        config.stacks.iter().map(|stack| stack.service_range).collect()
     }
-    Ok(anchor)
 }
 
-/// Brings a link up without IPv6, over which a pod could pose as a router to the host.
-pub fn bring_up(host: &Routing, name: &str) -> io::Result<LinkIndex> {
-    tolerate(Errno::NOENT, fs::write(format!("/proc/sys/net/ipv6/conf/{name}/disable_ipv6"), "1"))?;
+pub fn set_up_anchor(host: &Routing, config: &Config, ranges: &[IpNet]) -> io::Result<()> {
+    create_anchor(host)?;
+    bring_up(host, ANCHOR_PEER, false)?;
+    let anchor = bring_up(host, ANCHOR, config.stack(Family::V6).is_some())?;
+    if config.connects_pods() {
+        config.families().try_for_each(|family| host.add_address(anchor, config.gateway(family)))?;
+    }
+    ranges.iter().try_for_each(|&range| host.add_route(anchor, range, config.gateway(Family::of_range(range))))
+}
+
+/// Brings a link up, in a way that lets no pod pose as an IPv6 router to the host.
+pub fn bring_up(host: &Routing, name: &str, with_ipv6: bool) -> io::Result<LinkIndex> {
+    if with_ipv6 {
+        let no_link_local_address = ("addr_gen_mode", "1");
+        for (setting, value) in [("accept_ra", "0"), no_link_local_address] {
+            Setting { family: Family::V6, name: setting }.write(name, value)?;
+        }
+    }
+    tolerate(Errno::NOENT, IPV6_DISABLED.write(name, if with_ipv6 { "0" } else { "1" }))?;
     let index = host.index_of(name)?;
     host.set_up(index)?;
     Ok(index)
+}
+
+/// Lets the host's packets from 127.0.0.1 go to a pod, for its host ports. The table keeps the pod from using it.
+pub fn admit_loopback(pod: IpAddr) -> io::Result<()> {
+    tolerate(Errno::NOENT, Setting { family: Family::V4, name: "route_localnet" }.write(pod_link_name(pod), "1"))
 }
 
 /// The end of a veth that came up first drops what it is given to send, until a worker in the kernel
 /// has noticed the carrier. That usually takes microseconds, and at most a second.
 pub fn await_carrier(routing: &Routing, link: LinkIndex) -> io::Result<()> {
     for pause_ms in (0..12).map(|attempt| 1 << attempt) {
-        if routing.is_running(link)? {
+        if routing.link(link)?.is_running() {
             return Ok(());
         }
         thread::sleep(Duration::from_millis(pause_ms));
@@ -80,6 +106,6 @@ pub fn uplink_mtu(host: &Routing) -> io::Result<u32> {
 }
 
 pub fn delete_all(host: &Routing) -> io::Result<()> {
-    let ours = |name: &String| name == ANCHOR || pod_address_in(name).is_some();
+    let ours = |name: &String| name == ANCHOR || name == crate::overlay::LINK || low_bits_in(name).is_some();
     host.links()?.into_iter().map(|link| link.name).filter(ours).try_for_each(|name| host.delete_link(&name))
 }

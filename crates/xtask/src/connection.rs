@@ -58,6 +58,12 @@ impl Connection {
         Ok(())
     }
 
+    pub async fn update(&mut self, path: &str, object: &Value) -> Result<()> {
+        let (status, _) = self.send(Request::put(url(path)), object.to_string().into()).await?;
+        ensure!(status.is_success(), "PUT {path} gave {status}");
+        Ok(())
+    }
+
     async fn send(&mut self, head: Builder, body: Bytes) -> Result<(StatusCode, usize)> {
         let request = head.body(Full::new(body))?;
         let mut response = match self {

@@ -1,4 +1,4 @@
-//! A `coracle up` with only its API server, on a scratch folder.
+//! A `coracle up` on a scratch folder.
 
 use std::{
     fs,
@@ -19,16 +19,28 @@ pub struct Server {
 }
 
 impl Server {
-    /// Returns once the program has said that it is up.
     pub fn start(program: &Path) -> Result<Self> {
+        Self::without(program, "node,scheduler,controllers")
+    }
+
+    /// Returns once the program has said that it is up.
+    pub fn without(program: &Path, parts: &str) -> Result<Self> {
         let (folder, mut command) = (TempDir::new()?, Command::new(program));
-        command.args(["up", "--port=0", "--without=node,scheduler,controllers", "--data-dir"]).arg(folder.path());
+        command.args(["up", "--port=0", "--without", parts, "--data-dir"]).arg(folder.path());
         let process = command.stdout(Stdio::piped()).spawn();
         let mut server =
             Self { process: process.with_context(|| format!("cannot run {}", program.display()))?, folder };
         let output = BufReader::new(server.process.stdout.as_mut().context("its output is not piped")?);
         output.lines().map_while(Result::ok).find(|line| line.contains("is up")).context("the server did not start")?;
         Ok(server)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn user(&self, name: &str, groups: &[&str]) -> Result<User> {

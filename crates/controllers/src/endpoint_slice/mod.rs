@@ -7,6 +7,7 @@ pub mod mirror;
 mod plan;
 #[cfg(test)]
 mod tests;
+mod topology;
 
 use std::sync::Arc;
 

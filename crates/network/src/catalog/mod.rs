@@ -1,17 +1,19 @@
-//! An index of Services and their endpoints. It does no I/O, and notes which frontends each change touches.
+//! An index of Services, their endpoints and host ports. It does no I/O, and notes which frontends each change touches.
 
+mod choice;
+mod host_ports;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::net::{IpAddr, SocketAddrV4};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use coracle_client::Key;
 
-pub use self::summary::{Endpoint, Port, Service, Slice, Target};
-use self::summary::{Readiness, Scope};
-use crate::frontend::{Backends, Frontend, Host};
+pub use self::host_ports::HostPorts;
+pub use self::summary::{Endpoint, Port, Scope, Service, Slice, Target};
+use crate::frontend::{Backends, Frontend};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -20,17 +22,25 @@ pub struct Catalog {
     services_by_frontend: Shelf<Frontend, Service>,
     services_by_address: Shelf<IpAddr, Service>,
     slices_by_address: Shelf<IpAddr, Slice>,
+    services_by_health_check: Shelf<u16, Service>,
+    pods_by_frontend: Shelf<Frontend, HostPorts>,
+    /// That of this node.
+    zone: Option<String>,
+    /// The addresses of this node's pods that are about to be stopped, which their slices may not say yet.
+    leaving: BTreeSet<IpAddr>,
     touched: BTreeSet<Frontend>,
+    /// How often `touched` has been taken.
+    takes: u64,
 }
 
 impl Catalog {
     pub fn replace_service(&mut self, old: Option<&Arc<Service>>, new: Option<&Arc<Service>>) {
         for (service, filing) in filings(old, new) {
-            let frontends = || service.frontends().map(|(frontend, _)| frontend);
             self.services.file(filing, [service.key.clone()], &service.key, service);
-            self.services_by_frontend.file(filing, frontends(), &service.key, service);
+            self.services_by_frontend.file(filing, service.frontends(), &service.key, service);
             self.services_by_address.file(filing, service.cluster_ips().iter().copied(), &service.key, service);
-            self.touched.extend(frontends());
+            self.services_by_health_check.file(filing, service.health_check_port, &service.key, service);
+            self.touched.extend(service.frontends());
         }
     }
 
@@ -40,7 +50,30 @@ impl Catalog {
             self.slices_by_service.file(filing, [slice.service.clone()], &slice.key, slice);
             self.slices_by_address.file(filing, addresses, &slice.key, slice);
             let frontends = self.services.under(slice.service.clone()).flat_map(Service::frontends);
-            self.touched.extend(frontends.map(|(frontend, _)| frontend));
+            self.touched.extend(frontends);
+        }
+    }
+
+    pub fn replace_host_ports(&mut self, old: Option<&Arc<HostPorts>>, new: Option<&Arc<HostPorts>>) {
+        for (pod, filing) in filings(old, new) {
+            self.pods_by_frontend.file(filing, pod.frontends(), &pod.key, pod);
+            self.touched.extend(pod.frontends());
+        }
+    }
+
+    pub fn replace_zone(&mut self, _old: Option<&String>, new: Option<&String>) {
+        if self.zone.as_ref() != new {
+            self.zone = new.cloned();
+            self.touched.extend(self.services_by_frontend.terms());
+        }
+    }
+
+    /// Notes that the pod with this address is about to be stopped, or that it is gone.
+    pub fn set_leaving(&mut self, address: IpAddr, is_leaving: bool) {
+        let is_news = if is_leaving { self.leaving.insert(address) } else { self.leaving.remove(&address) };
+        if is_news {
+            let services = self.slices_by_address.under(address).flat_map(|it| self.services.under(it.service.clone()));
+            self.touched.extend(services.flat_map(Service::frontends));
         }
     }
 
@@ -68,33 +101,53 @@ impl Catalog {
     }
 
     pub fn frontends(&self) -> impl Iterator<Item = Frontend> {
-        self.services_by_frontend.0.keys().map(|(frontend, _)| *frontend)
+        self.services_by_frontend.terms().chain(self.pods_by_frontend.terms())
+    }
+
+    pub fn services_at(&self, frontend: Frontend) -> impl Iterator<Item = &Service> {
+        self.services_by_frontend.under(frontend)
+    }
+
+    /// The pod that has this frontend as a host port.
+    pub fn pod_at(&self, frontend: Frontend) -> Option<&HostPorts> {
+        self.pods_by_frontend.under(frontend).next()
+    }
+
+    pub fn health_check_ports(&self) -> BTreeSet<u16> {
+        self.services_by_health_check.terms().collect()
+    }
+
+    pub fn service_checked_at(&self, port: u16) -> Option<&Service> {
+        self.services_by_health_check.under(port).next()
+    }
+
+    /// How many ready pods of a Service are on this node. One that has two addresses counts once.
+    pub fn count_local_endpoints(&self, service: &Service) -> usize {
+        let local = self.slices_of(service).flat_map(Slice::ready_endpoints).filter(|endpoint| endpoint.on_this_node);
+        let (ipv4, ipv6): (BTreeSet<_>, _) = local.map(|endpoint| endpoint.address).partition(IpAddr::is_ipv4);
+        ipv4.len().max(ipv6.len())
+    }
+
+    pub fn is_touched(&self) -> bool {
+        !self.touched.is_empty()
     }
 
     /// The frontends whose backends may have changed since the last call.
     pub fn take_touched(&mut self) -> BTreeSet<Frontend> {
+        self.takes += 1;
         mem::take(&mut self.touched)
     }
 
-    pub fn backends(&self, frontend: Frontend) -> Backends {
-        let Some(service) = self.services_by_frontend.under(frontend).next() else { return Backends::default() };
-        let scope = if frontend.host == Host::Node { service.external_scope } else { service.internal_scope };
-        let ports = || service.frontends().filter(|(other, _)| *other == frontend).map(|(_, port)| port);
-        let those = |readiness| -> BTreeSet<_> {
-            let wanted = move |it: &Endpoint| it.readiness == readiness && (scope == Scope::Cluster || it.on_this_node);
-            ports().flat_map(|port| self.slices_of(service).flat_map(move |it| targets(it, port, wanted))).collect()
-        };
-        let ready = those(Readiness::Ready);
-        let endpoints = if ready.is_empty() { those(Readiness::Draining) } else { ready };
-        Backends { endpoints: endpoints.into_iter().collect(), affinity: service.affinity }
+    pub fn takes(&self) -> u64 {
+        self.takes
     }
-}
 
-/// Where a slice's endpoints serve a port of their Service.
-fn targets(slice: &Slice, port: &Port, wanted: impl Fn(&Endpoint) -> bool) -> impl Iterator<Item = SocketAddrV4> {
-    let target = slice.ports.iter().find(|target| target.name == port.name && target.protocol == port.protocol);
-    let endpoints = slice.endpoints.iter().filter(move |endpoint| wanted(endpoint));
-    endpoints.filter_map(move |endpoint| Some(SocketAddrV4::new(summary::ipv4(endpoint.address)?, target?.number)))
+    /// Where a frontend leads by the Service that has it, if any does.
+    pub fn backends(&self, frontend: Frontend) -> Option<Backends> {
+        let service = self.services_at(frontend).next()?;
+        let entrance = service.entrances().into_iter().find(|entrance| entrance.frontend == frontend)?;
+        Some(choice::backends(service, entrance, self.slices_of(service), self.zone.as_deref(), &self.leaving))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -127,6 +180,10 @@ impl<Term: Clone + Ord, T> Shelf<Term, T> {
                 Filing::Insert => self.0.insert((term, key.clone()), object.clone()),
             };
         }
+    }
+
+    fn terms(&self) -> impl Iterator<Item = Term> {
+        self.0.keys().map(|(term, _)| term.clone())
     }
 
     fn onwards(&self, term: Term) -> impl Iterator<Item = (&Term, &T)> {

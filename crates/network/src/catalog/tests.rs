@@ -1,11 +1,13 @@
 use super::*;
-use crate::frontend::Protocol;
+use crate::family::{Family, low_bits};
+use crate::frontend::{Clients, Denial, Host, Protocol};
 use crate::tests;
 
 const WEB: &str = "clusterIP: 10.96.1.1, ports: [{name: http, protocol: TCP, port: 80, nodePort: 30080}]";
+const NODE_PORT: Frontend =
+    Frontend { host: Host::Node(Family::V4), protocol: Protocol::Tcp, port: 30080, clients: Clients::Anyone };
 const CLUSTER_IP: Frontend =
-    Frontend { host: Host::ClusterIp(std::net::Ipv4Addr::new(10, 96, 1, 1)), protocol: Protocol::Tcp, port: 80 };
-const NODE_PORT: Frontend = Frontend { host: Host::Node, protocol: Protocol::Tcp, port: 30080 };
+    Frontend { host: Host::Address(tests::ipv4(10, 96, 1, 1)), port: 80, clients: Clients::Cluster, ..NODE_PORT };
 
 fn service(name: &str, spec: &str) -> Arc<Service> {
     Arc::new(Service::of(&tests::service(name, spec)))
@@ -21,9 +23,9 @@ fn slice(name: &str, endpoints: &[&str]) -> Arc<Slice> {
 
 /// The last byte of each endpoint's address.
 fn chosen(catalog: &Catalog, frontend: Frontend) -> Vec<u8> {
-    let endpoints = catalog.backends(frontend).endpoints;
+    let endpoints = catalog.backends(frontend).unwrap().endpoints;
     assert!(endpoints.iter().all(|endpoint| endpoint.port() == 8080));
-    endpoints.iter().map(|endpoint| endpoint.ip().octets()[3]).collect()
+    endpoints.iter().map(|endpoint| low_bits(endpoint.ip()) as u8).collect()
 }
 
 #[test]
@@ -50,6 +52,45 @@ fn endpoints_are_chosen_by_readiness_and_traffic_policy() {
         catalog.replace_slice(None, Some(&slice("web-2", endpoints)));
         assert_eq!([CLUSTER_IP, NODE_PORT].map(|it| chosen(&catalog, it)), expected, "{policy} {endpoints:?}");
     }
+}
+
+fn catalog_of(spec: &str, endpoints: &[&str]) -> Catalog {
+    let mut catalog = Catalog::default();
+    catalog.replace_service(None, Some(&service("web", &format!("{WEB}, {spec}"))));
+    catalog.replace_slice(None, Some(&slice("web-1", endpoints)));
+    catalog
+}
+
+#[test]
+fn hints_are_followed_only_if_all_ready_endpoints_have_them_and_some_match() {
+    let (east, west) = ("hints: {forZones: [{name: east}]}", "hints: {forZones: [{name: west}]}");
+    let on = |node| format!("hints: {{forNodes: [{{name: {node}}}], forZones: [{{name: east}}]}}");
+    let (here, there) = (&*on("here"), &*on("there"));
+    let cases: [(&[&str], &[u8]); 7] = [
+        (&[east, west, east], &[1, 3]),
+        (&[west, west], &[1, 2]),
+        (&[east, west, ""], &[1, 2, 3]),
+        (&[east, west, "conditions: {ready: false, terminating: true}"], &[1]),
+        (&[there, here], &[2]),
+        (&[there, there], &[1, 2]),
+        (&[there, here, west], &[1, 2]),
+    ];
+    for (endpoints, expected) in cases {
+        let mut catalog = catalog_of("", endpoints);
+        catalog.take_touched();
+        catalog.replace_zone(None, Some(&"east".into()));
+        assert!(catalog.take_touched().contains(&CLUSTER_IP));
+        assert_eq!(chosen(&catalog, CLUSTER_IP), expected, "{endpoints:?}");
+    }
+}
+
+#[test]
+fn the_policy_local_drops_outside_traffic_that_other_nodes_would_serve_and_spares_the_clusters_own() {
+    let denial = |endpoints| catalog_of("externalTrafficPolicy: Local", endpoints).backends(NODE_PORT).unwrap().denial;
+    assert_eq!([denial(&[]), denial(&["nodeName: there"])], [Some(Denial::Refuse), Some(Denial::Drop)]);
+    let catalog = catalog_of("externalTrafficPolicy: Local", &["nodeName: there", "nodeName: here"]);
+    assert_eq!(chosen(&catalog, Frontend { clients: Clients::Cluster, ..NODE_PORT }), [1, 2]);
+    assert!(!catalog.backends(NODE_PORT).unwrap().leads_elsewhere);
 }
 
 #[test]

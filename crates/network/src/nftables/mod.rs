@@ -1,15 +1,20 @@
-//! Transactions on Coracle's nftables table. The numbers are those of `linux/netfilter/nf_tables.h`.
+//! Transactions on Coracle's nftables tables. The numbers are those of `linux/netfilter/nf_tables.h`.
 
+pub mod foreign;
+mod guard;
 mod rule;
 mod set;
 
 use std::io;
 
+pub use self::guard::Guard;
 pub use self::rule::{Field, Rule, Verdict};
 pub use self::set::{Element, Part, SetKind, Tuple};
-use crate::netlink::{Socket, Writer, netfilter_header, netfilter_message};
+use crate::family::Family;
+use crate::netlink::{Attributes, Socket, Writer, netfilter_header, netfilter_message};
 
-const TABLE: &str = "coracle";
+/// Starts the name of every table of ours.
+pub const TABLE_PREFIX: &str = "coracle";
 
 /// Every kind of message names its table in its first attribute.
 const NFTA_TABLE_NAME: u16 = 1;
@@ -22,6 +27,12 @@ const NFTA_RULE_CHAIN: u16 = 2;
 const NFTA_RULE_EXPRESSIONS: u16 = 4;
 const NFTA_LIST_ELEM: u16 = 1;
 const NFTA_DATA_VALUE: u16 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TableId {
+    pub family: Family,
+    pub name: &'static str,
+}
 
 /// Where in a packet's path a base chain runs.
 #[derive(Clone, Copy)]
@@ -47,10 +58,16 @@ impl Hook {
 }
 
 /// Changes that take effect together or not at all.
-#[derive(Default)]
-pub struct Batch(Writer);
+pub struct Batch {
+    table: TableId,
+    requests: Writer,
+}
 
 impl Batch {
+    pub fn new(table: TableId) -> Self {
+        Self { table, requests: Writer::default() }
+    }
+
     pub fn add_table(&mut self) {
         self.request(libc::NFT_MSG_NEWTABLE, libc::NLM_F_CREATE, |body| body);
     }
@@ -87,18 +104,19 @@ impl Batch {
     }
 
     pub fn commit(self, socket: &Socket) -> io::Result<()> {
-        if self.0.as_bytes().is_empty() {
+        if self.requests.as_bytes().is_empty() {
             return Ok(());
         }
-        let header = netfilter_header(libc::NFNL_SUBSYS_NFTABLES as u16);
+        let header = netfilter_header(self.table.family.number(), libc::NFNL_SUBSYS_NFTABLES as u16);
         let mut transaction = Writer::default();
         transaction.request(libc::NFNL_MSG_BATCH_BEGIN as u16, 0, |body| body.raw(&header));
-        transaction.raw(self.0.as_bytes());
+        transaction.raw(self.requests.as_bytes());
         socket.execute(transaction.request(libc::NFNL_MSG_BATCH_END as u16, 0, |body| body.raw(&header)))
     }
 
-    fn append_rules(&mut self, chain: &str, rules: impl IntoIterator<Item = Rule>) {
+    pub fn append_rules(&mut self, chain: &str, rules: impl IntoIterator<Item = Rule>) {
         for rule in rules {
+            let rule = rule.compile(self.table.family);
             self.request(libc::NFT_MSG_NEWRULE, libc::NLM_F_CREATE | libc::NLM_F_APPEND, |body| {
                 body.string(NFTA_RULE_CHAIN, chain).nested(NFTA_RULE_EXPRESSIONS, |list| list.raw(rule.as_bytes()))
             });
@@ -106,19 +124,39 @@ impl Batch {
     }
 
     fn request(&mut self, message: i32, flags: i32, body: impl FnOnce(&mut Writer) -> &mut Writer) {
-        self.0.request(netfilter_message(libc::NFNL_SUBSYS_NFTABLES, message), flags, |request| {
-            body(request.raw(&netfilter_header(0)).string(NFTA_TABLE_NAME, TABLE))
+        let TableId { family, name } = self.table;
+        self.requests.request(message_type(message), flags, |request| {
+            body(request.raw(&netfilter_header(family.number(), 0)).string(NFTA_TABLE_NAME, name))
         });
     }
 }
 
-pub fn table_exists(socket: &Socket) -> io::Result<bool> {
-    let mut question = Batch::default();
+pub fn table_exists(socket: &Socket, table: TableId) -> io::Result<bool> {
+    let mut question = Batch::new(table);
     question.request(libc::NFT_MSG_GETTABLE, 0, |body| body);
-    match socket.execute(&question.0) {
+    match socket.execute(&question.requests) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         outcome => outcome.map(|()| true),
     }
+}
+
+/// Removes a table with all that is in it, if it exists.
+pub fn delete_table(socket: &Socket, table: TableId) -> io::Result<()> {
+    if !table_exists(socket, table)? {
+        return Ok(());
+    }
+    let mut batch = Batch::new(table);
+    batch.delete_table();
+    batch.commit(socket)
+}
+
+/// The family and the attributes of a message from the kernel.
+fn parse(body: &[u8]) -> Option<(u8, Attributes<'_>)> {
+    body.split_first_chunk().map(|([family, _, _, _], attributes)| (*family, Attributes(attributes)))
+}
+
+fn message_type(message: i32) -> u16 {
+    netfilter_message(libc::NFNL_SUBSYS_NFTABLES, message)
 }
 
 /// Writes a constant, as comparisons and set elements take it.

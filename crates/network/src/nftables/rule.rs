@@ -1,17 +1,18 @@
-//! Rules: conditions and an action, compiled to the kernel's expressions as they are chained.
+//! Rules: conditions and an action, which become the kernel's expressions for their table's family.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 
 use super::{NFTA_LIST_ELEM, constant};
+use crate::family::{Family, octets};
 use crate::netlink::Writer;
 
-const NFTA_EXPR_NAME: u16 = 1;
-const NFTA_EXPR_DATA: u16 = 2;
-const NFTA_DATA_VERDICT: u16 = 2;
-const NFTA_VERDICT_CODE: u16 = 1;
+pub(super) const NFTA_EXPR_NAME: u16 = 1;
+pub(super) const NFTA_EXPR_DATA: u16 = 2;
+pub(super) const NFTA_DATA_VERDICT: u16 = 2;
+pub(super) const NFTA_VERDICT_CODE: u16 = 1;
 const NFTA_VERDICT_CHAIN: u16 = 2;
 
 // The attributes of each kind of expression.
@@ -31,7 +32,7 @@ const DYNSET_SREG_KEY: u16 = 4;
 const DYNSET_TIMEOUT: u16 = 6;
 const FIB_RESULT: u16 = 2;
 const FIB_FLAGS: u16 = 3;
-const IMMEDIATE_DATA: u16 = 2;
+pub(super) const IMMEDIATE_DATA: u16 = 2;
 const LOOKUP_SET: u16 = 1;
 const LOOKUP_SREG: u16 = 2;
 const LOOKUP_DREG: u16 = 3;
@@ -58,6 +59,9 @@ const NFTA_FIB_F_DADDR: u32 = 2;
 const NFTA_FIB_F_IIF: u32 = 8;
 const NF_NAT_RANGE_PROTO_RANDOM_FULLY: u32 = 16;
 const ICMP_PORT_UNREACH: u8 = 3;
+const ICMP6_PORT_UNREACH: u8 = 4;
+const NFT_CT_DST_IP: i32 = 20;
+const NFT_CT_DST_IP6: i32 = 22;
 
 const VERDICT_REGISTER: u32 = libc::NFT_REG_VERDICT as u32;
 /// The first of the 32-bit registers. A tuple continues in the next ones.
@@ -75,12 +79,14 @@ pub enum Field {
     OutputLink,
     ConnectionState,
     ConnectionStatus,
-    /// The destination port before translation.
+    /// The destination and its port before translation.
+    RequestedAddress,
     RequestedPort,
     /// The index of the input link if a reply would leave by it, else zero.
     ReversePath,
     /// The type of the route to the destination, such as `RTN_LOCAL`.
     DestinationType,
+    SourceType,
     /// A random number below this one.
     Random(u32),
 }
@@ -90,6 +96,9 @@ pub enum Verdict {
     Accept,
     Drop,
     Goto(String),
+    /// Comes back if the chain has no verdict.
+    Jump(String),
+    Return,
 }
 
 impl Verdict {
@@ -97,19 +106,36 @@ impl Verdict {
         Self::Goto(chain.to_owned())
     }
 
+    pub fn jump(chain: &str) -> Self {
+        Self::Jump(chain.to_owned())
+    }
+
     pub(super) fn write<'w>(&self, data: &'w mut Writer) -> &'w mut Writer {
-        data.nested(NFTA_DATA_VERDICT, |verdict| match self {
-            Self::Accept => verdict.be32(NFTA_VERDICT_CODE, libc::NF_ACCEPT as u32),
-            Self::Drop => verdict.be32(NFTA_VERDICT_CODE, libc::NF_DROP as u32),
-            Self::Goto(chain) => {
-                verdict.be32(NFTA_VERDICT_CODE, libc::NFT_GOTO as u32).string(NFTA_VERDICT_CHAIN, chain)
-            }
+        let (code, chain) = match self {
+            Self::Accept => (libc::NF_ACCEPT, None),
+            Self::Drop => (libc::NF_DROP, None),
+            Self::Goto(chain) => (libc::NFT_GOTO, Some(chain)),
+            Self::Jump(chain) => (libc::NFT_JUMP, Some(chain)),
+            Self::Return => (libc::NFT_RETURN, None),
+        };
+        data.nested(NFTA_DATA_VERDICT, |verdict| {
+            verdict.be32(NFTA_VERDICT_CODE, code as u32);
+            chain.into_iter().fold(verdict, |verdict, chain| verdict.string(NFTA_VERDICT_CHAIN, chain))
         })
     }
 }
 
 #[derive(Default)]
-pub struct Rule(Writer);
+pub struct Rule(Vec<Step>);
+
+/// An expression, or what it takes to write some once the family is known.
+enum Step {
+    Encoded(Writer),
+    Load(Vec<Field>),
+    /// Translates to the address in the first registers. A destination's port follows it.
+    Translate(i32),
+    RejectAsPortUnreachable,
+}
 
 /// Conditions.
 impl Rule {
@@ -125,12 +151,21 @@ impl Rule {
         self.load(&[field]).compare(libc::NFT_CMP_NEQ, value.as_ref())
     }
 
-    pub fn within(self, field: Field, range: Ipv4Net) -> Self {
-        self.load(&[field]).mask(range.netmask().octets()).compare(libc::NFT_CMP_EQ, &range.network().octets())
+    pub fn within(self, field: Field, range: IpNet) -> Self {
+        self.load(&[field]).mask(&octets(range.netmask())).compare(libc::NFT_CMP_EQ, &octets(range.network()))
+    }
+
+    pub fn outside(self, field: Field, range: IpNet) -> Self {
+        self.load(&[field]).mask(&octets(range.netmask())).compare(libc::NFT_CMP_NEQ, &octets(range.network()))
+    }
+
+    /// Both bounds are included, and are in network byte order.
+    pub fn between(self, field: Field, low: impl AsRef<[u8]>, high: impl AsRef<[u8]>) -> Self {
+        self.load(&[field]).compare(libc::NFT_CMP_GTE, low.as_ref()).compare(libc::NFT_CMP_LTE, high.as_ref())
     }
 
     pub fn has_any(self, field: Field, bits: u32) -> Self {
-        self.load(&[field]).mask(bits.to_ne_bytes()).compare(libc::NFT_CMP_NEQ, &[0; 4])
+        self.load(&[field]).mask(&bits.to_ne_bytes()).compare(libc::NFT_CMP_NEQ, &[0; 4])
     }
 
     pub fn in_set(self, key: &[Field], set: &str) -> Self {
@@ -159,17 +194,20 @@ impl Rule {
         })
     }
 
-    pub fn dnat_to(self, target: SocketAddrV4) -> Self {
-        self.immediate(REGISTER, &target.ip().octets()).immediate(REGISTER + 1, &target.port().to_be_bytes()).dnat()
+    pub fn dnat_to(self, target: SocketAddr) -> Self {
+        let port_register = after_address(REGISTER, Family::of(target.ip()));
+        let loaded =
+            self.immediate(REGISTER, &octets(target.ip())).immediate(port_register, &target.port().to_be_bytes());
+        loaded.step(Step::Translate(libc::NFT_NAT_DNAT))
     }
 
     /// Sends the connection to the address and port that `map` holds for `key`, if there are any.
     pub fn dnat_by_map(self, key: &[Field], map: &str) -> Self {
-        self.look_up(key, map, REGISTER).dnat()
+        self.look_up(key, map, REGISTER).step(Step::Translate(libc::NFT_NAT_DNAT))
     }
 
-    pub fn snat_to(self, source: Ipv4Addr) -> Self {
-        self.immediate(REGISTER, &source.octets()).expression("nat", |data| nat(data, libc::NFT_NAT_SNAT))
+    pub fn snat_to(self, source: IpAddr) -> Self {
+        self.immediate(REGISTER, &octets(source)).step(Step::Translate(libc::NFT_NAT_SNAT))
     }
 
     /// Ports are random because pods that start connections at once would race for the same one.
@@ -182,52 +220,30 @@ impl Rule {
     }
 
     pub fn reject_as_port_unreachable(self) -> Self {
-        self.expression("reject", |data| {
-            data.be32(REJECT_TYPE, libc::NFT_REJECT_ICMP_UNREACH as u32).bytes(REJECT_ICMP_CODE, &[ICMP_PORT_UNREACH])
-        })
+        self.step(Step::RejectAsPortUnreachable)
     }
 }
 
 /// Expressions.
 impl Rule {
-    pub(super) fn as_bytes(&self) -> &[u8] {
-        self.0.as_bytes()
+    pub(super) fn compile(&self, family: Family) -> Writer {
+        let mut list = Writer::default();
+        for step in &self.0 {
+            match step {
+                Step::Encoded(encoded) => list.raw(encoded.as_bytes()),
+                Step::Load(fields) => load_all(&mut list, fields, family),
+                Step::Translate(kind) => expression(&mut list, "nat", |data| translate(data, *kind, family)),
+                Step::RejectAsPortUnreachable => expression(&mut list, "reject", |data| {
+                    let code = if family == Family::V4 { ICMP_PORT_UNREACH } else { ICMP6_PORT_UNREACH };
+                    data.be32(REJECT_TYPE, libc::NFT_REJECT_ICMP_UNREACH as u32).bytes(REJECT_ICMP_CODE, &[code])
+                }),
+            };
+        }
+        list
     }
 
     fn load(self, fields: &[Field]) -> Self {
-        fields.iter().zip(REGISTER..).fold(self, |rule, (&field, register)| rule.load_into(register, field))
-    }
-
-    fn load_into(self, register: u32, field: Field) -> Self {
-        let payload = |base: i32, offset, length| {
-            ("payload", vec![(PAYLOAD_BASE, base as u32), (PAYLOAD_OFFSET, offset), (PAYLOAD_LEN, length)])
-        };
-        let meta = |key: i32| ("meta", vec![(META_KEY, key as u32)]);
-        let connection = |key: i32| ("ct", vec![(CT_KEY, key as u32)]);
-        let route = |result, flags| ("fib", vec![(FIB_RESULT, result), (FIB_FLAGS, flags)]);
-        let (name, settings) = match field {
-            Field::Source => payload(libc::NFT_PAYLOAD_NETWORK_HEADER, 12, 4),
-            Field::Destination => payload(libc::NFT_PAYLOAD_NETWORK_HEADER, 16, 4),
-            Field::DestinationPort => payload(libc::NFT_PAYLOAD_TRANSPORT_HEADER, 2, 2),
-            Field::Protocol => meta(libc::NFT_META_L4PROTO),
-            Field::InputLink => meta(libc::NFT_META_IIFNAME),
-            Field::OutputLink => meta(libc::NFT_META_OIFNAME),
-            Field::ConnectionState => connection(libc::NFT_CT_STATE),
-            Field::ConnectionStatus => connection(libc::NFT_CT_STATUS),
-            Field::RequestedPort => connection(libc::NFT_CT_PROTO_DST),
-            Field::ReversePath => route(NFT_FIB_RESULT_OIF, NFTA_FIB_F_SADDR | NFTA_FIB_F_IIF),
-            Field::DestinationType => route(NFT_FIB_RESULT_ADDRTYPE, NFTA_FIB_F_DADDR),
-            Field::Random(bound) => {
-                ("numgen", vec![(NUMGEN_MODULUS, bound), (NUMGEN_TYPE, libc::NFT_NG_RANDOM as u32)])
-            }
-        };
-        self.expression(name, |data| {
-            if matches!(field, Field::RequestedPort) {
-                let original_direction = [0];
-                data.bytes(CT_DIRECTION, &original_direction);
-            }
-            settings.into_iter().fold(data.be32(LOAD_DREG, register), |data, (kind, value)| data.be32(kind, value))
-        })
+        self.step(Step::Load(fields.into()))
     }
 
     fn immediate(self, register: u32, value: &[u8]) -> Self {
@@ -240,10 +256,10 @@ impl Rule {
         })
     }
 
-    fn mask(self, bits: [u8; 4]) -> Self {
+    fn mask(self, bits: &[u8]) -> Self {
         self.expression("bitwise", |data| {
-            data.be32(BITWISE_SREG, REGISTER).be32(BITWISE_DREG, REGISTER).be32(BITWISE_LEN, 4);
-            constant(constant(data, BITWISE_MASK, &bits), BITWISE_XOR, &[0; 4])
+            data.be32(BITWISE_SREG, REGISTER).be32(BITWISE_DREG, REGISTER).be32(BITWISE_LEN, bits.len() as u32);
+            constant(constant(data, BITWISE_MASK, bits), BITWISE_XOR, &vec![0; bits.len()])
         })
     }
 
@@ -253,16 +269,71 @@ impl Rule {
         })
     }
 
-    fn dnat(self) -> Self {
-        self.expression("nat", |data| nat(data, libc::NFT_NAT_DNAT).be32(NAT_REG_PROTO_MIN, REGISTER + 1))
+    fn expression(self, name: &str, data: impl FnOnce(&mut Writer) -> &mut Writer) -> Self {
+        let mut encoded = Writer::default();
+        expression(&mut encoded, name, data);
+        self.step(Step::Encoded(encoded))
     }
 
-    fn expression(mut self, name: &str, data: impl FnOnce(&mut Writer) -> &mut Writer) -> Self {
-        self.0.nested(NFTA_LIST_ELEM, |item| item.string(NFTA_EXPR_NAME, name).nested(NFTA_EXPR_DATA, data));
+    fn step(mut self, step: Step) -> Self {
+        self.0.push(step);
         self
     }
 }
 
-fn nat(data: &mut Writer, kind: i32) -> &mut Writer {
-    data.be32(NAT_TYPE, kind as u32).be32(NAT_FAMILY, libc::NFPROTO_IPV4 as u32).be32(NAT_REG_ADDR_MIN, REGISTER)
+fn expression<'w>(list: &'w mut Writer, name: &str, data: impl FnOnce(&mut Writer) -> &mut Writer) -> &'w mut Writer {
+    list.nested(NFTA_LIST_ELEM, |item| item.string(NFTA_EXPR_NAME, name).nested(NFTA_EXPR_DATA, data))
+}
+
+fn after_address(register: u32, family: Family) -> u32 {
+    register + family.address_size() as u32 / 4
+}
+
+fn load_all<'w>(list: &'w mut Writer, fields: &[Field], family: Family) -> &'w mut Writer {
+    let mut register = REGISTER;
+    for &field in fields {
+        load(list, register, field, family);
+        let is_address = matches!(field, Field::Source | Field::Destination | Field::RequestedAddress);
+        register = if is_address { after_address(register, family) } else { register + 1 };
+    }
+    list
+}
+
+fn load(list: &mut Writer, register: u32, field: Field, family: Family) {
+    let payload = |base: i32, offset, length| {
+        ("payload", vec![(PAYLOAD_BASE, base as u32), (PAYLOAD_OFFSET, offset), (PAYLOAD_LEN, length)])
+    };
+    let meta = |key: i32| ("meta", vec![(META_KEY, key as u32)]);
+    let connection = |key: i32| ("ct", vec![(CT_KEY, key as u32)]);
+    let route = |result, flags| ("fib", vec![(FIB_RESULT, result), (FIB_FLAGS, flags)]);
+    let (source_offset, requested) = if family == Family::V4 { (12, NFT_CT_DST_IP) } else { (8, NFT_CT_DST_IP6) };
+    let size = family.address_size() as u32;
+    let (name, settings) = match field {
+        Field::Source => payload(libc::NFT_PAYLOAD_NETWORK_HEADER, source_offset, size),
+        Field::Destination => payload(libc::NFT_PAYLOAD_NETWORK_HEADER, source_offset + size, size),
+        Field::DestinationPort => payload(libc::NFT_PAYLOAD_TRANSPORT_HEADER, 2, 2),
+        Field::Protocol => meta(libc::NFT_META_L4PROTO),
+        Field::InputLink => meta(libc::NFT_META_IIFNAME),
+        Field::OutputLink => meta(libc::NFT_META_OIFNAME),
+        Field::ConnectionState => connection(libc::NFT_CT_STATE),
+        Field::ConnectionStatus => connection(libc::NFT_CT_STATUS),
+        Field::RequestedAddress => connection(requested),
+        Field::RequestedPort => connection(libc::NFT_CT_PROTO_DST),
+        Field::ReversePath => route(NFT_FIB_RESULT_OIF, NFTA_FIB_F_SADDR | NFTA_FIB_F_IIF),
+        Field::DestinationType => route(NFT_FIB_RESULT_ADDRTYPE, NFTA_FIB_F_DADDR),
+        Field::SourceType => route(NFT_FIB_RESULT_ADDRTYPE, NFTA_FIB_F_SADDR),
+        Field::Random(bound) => ("numgen", vec![(NUMGEN_MODULUS, bound), (NUMGEN_TYPE, libc::NFT_NG_RANDOM as u32)]),
+    };
+    expression(list, name, |data| {
+        if matches!(field, Field::RequestedAddress | Field::RequestedPort) {
+            let original_direction = [0];
+            data.bytes(CT_DIRECTION, &original_direction);
+        }
+        settings.into_iter().fold(data.be32(LOAD_DREG, register), |data, (kind, value)| data.be32(kind, value))
+    });
+}
+
+fn translate(data: &mut Writer, kind: i32, family: Family) -> &mut Writer {
+    data.be32(NAT_TYPE, kind as u32).be32(NAT_FAMILY, family.number().into()).be32(NAT_REG_ADDR_MIN, REGISTER);
+    if kind == libc::NFT_NAT_DNAT { data.be32(NAT_REG_PROTO_MIN, after_address(REGISTER, family)) } else { data }
 }

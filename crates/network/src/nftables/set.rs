@@ -1,8 +1,9 @@
 //! Sets and maps, and their elements.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use super::{Batch, NFTA_LIST_ELEM, Verdict, constant};
+use crate::family::{Family, octets};
 use crate::netlink::Writer;
 
 const NFTA_SET_NAME: u16 = 2;
@@ -18,21 +19,38 @@ const NFTA_SET_ELEM_LIST_ELEMENTS: u16 = 3;
 const NFTA_SET_ELEM_KEY: u16 = 1;
 const NFTA_SET_ELEM_DATA: u16 = 2;
 
-/// Each part of a tuple fills one 32-bit register.
+/// Each part of a tuple fills whole 32-bit registers.
 const PART_SIZE: usize = 4;
 /// Keeps a list of elements within the 64 KiB that an attribute can hold.
 const ELEMENTS_PER_REQUEST: usize = 256;
 /// Expired elements stop matching at once. By default the kernel would wake each second to free them.
 const SWEEP_INTERVAL_MS: u32 = 60_000;
 
-/// The type of one part of a tuple, numbered as `nft` does so that it can list the table.
+/// The type of one part of a tuple.
 #[derive(Clone, Copy)]
 pub enum Part {
-    Address = 7,
-    Protocol = 12,
-    Port = 13,
-    /// `nft` has no name for a plain number, so this is its type for marks.
-    Number = 19,
+    /// Of the table's family.
+    Address,
+    Protocol,
+    Port,
+    Number,
+}
+
+impl Part {
+    /// As `nft` numbers them, so that it can list the table. It has no type for a plain number, so that is a mark.
+    fn type_number(self, family: Family) -> u32 {
+        match (self, family) {
+            (Self::Address, Family::V4) => 7,
+            (Self::Address, Family::V6) => 8,
+            (Self::Protocol, _) => 12,
+            (Self::Port, _) => 13,
+            (Self::Number, _) => 19,
+        }
+    }
+
+    fn size(self, family: Family) -> usize {
+        if matches!(self, Self::Address) { family.address_size() } else { PART_SIZE }
+    }
 }
 
 pub enum SetKind {
@@ -48,8 +66,8 @@ pub enum SetKind {
 pub struct Tuple(Vec<u8>);
 
 impl Tuple {
-    pub fn address(self, address: Ipv4Addr) -> Self {
-        self.part(&address.octets())
+    pub fn address(self, address: IpAddr) -> Self {
+        self.part(&octets(address))
     }
 
     pub fn protocol(self, number: u8) -> Self {
@@ -79,6 +97,8 @@ pub enum Element {
 
 impl Batch {
     pub fn add_set(&mut self, name: &str, key: &[Part], kind: SetKind) {
+        let family = self.table.family;
+        let (type_of, size_of_tuple) = (|parts| type_of(parts, family), |parts| size_of_tuple(parts, family));
         self.request(libc::NFT_MSG_NEWSET, libc::NLM_F_CREATE, |body| {
             // The kernel demands an id, though rules find the set by its name.
             body.string(NFTA_SET_NAME, name).be32(NFTA_SET_ID, 0);
@@ -135,10 +155,10 @@ fn write_element<'w>(list: &'w mut Writer, element: &Element) -> &'w mut Writer 
 }
 
 /// The type of a tuple is those of its parts, six bits each.
-fn type_of(parts: &[Part]) -> u32 {
-    parts.iter().fold(0, |packed, &part| packed << 6 | part as u32)
+fn type_of(parts: &[Part], family: Family) -> u32 {
+    parts.iter().fold(0, |packed, part| packed << 6 | part.type_number(family))
 }
 
-fn size_of_tuple(parts: &[Part]) -> u32 {
-    (parts.len() * PART_SIZE) as u32
+fn size_of_tuple(parts: &[Part], family: Family) -> u32 {
+    parts.iter().map(|part| part.size(family) as u32).sum()
 }

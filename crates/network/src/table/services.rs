@@ -1,203 +1,205 @@
-//! Services as elements of maps.
+//! Frontends as elements of sets.
 //!
-//! A verdict map sends a frontend with N endpoints to the chain that all such frontends share. That
-//! chain draws a number below N and finds the endpoint in a second map, under the frontend and the
-//! number. So a packet costs two lookups, and a change of endpoints touches only a few elements.
-//! Only a frontend with session affinity has a chain and sets of its own.
+//! One map holds every endpoint, under its frontend and a slot from 0 up. A frontend is also in the set
+//! of its size: its number of slots, rounded up to a power of two. The chain for that size draws
+//! numbers below it until one is a slot. So a change of endpoints touches only a few elements.
+//!
+//! A verdict map from frontends to chains would save a packet a lookup or two, but the kernel checks
+//! every entry of such a map whenever one is added.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddrV4;
-use std::time::Duration;
+use std::net::{IpAddr, SocketAddr};
 
-use crate::frontend::{Backends, Frontend, Host};
+use ipnet::IpNet;
+
+use super::sort::{Sort, key};
+use super::{affinity, sources};
+use crate::frontend::{Backends, Denial, Frontend};
 use crate::nftables::{Batch, Element, Field, Part, Rule, SetKind, Tuple, Verdict};
 
-/// The protocol and number of every node port that has endpoints.
-pub const NODE_PORTS: &str = "node-ports";
+/// The address of each endpoint that may be on this node, twice over.
+pub const HAIRPINS: &str = "hairpins";
+// The sets that each sort has.
+pub const MASQUERADED: &str = "masqueraded";
+pub const REFUSED: &str = "refused";
+const DROPPED: &str = "dropped";
+const ENDPOINTS: &str = "endpoints";
 
-/// The pair of maps for one sort of frontend.
-struct Maps {
-    /// Starts the names of the shared chains.
-    sort: &'static str,
-    verdicts: &'static str,
-    endpoints: &'static str,
-    key: &'static [Field],
-    key_type: &'static [Part],
-}
+/// More than half of the numbers are slots, so all draws miss less than once in 4,096 times.
+const DRAWS: usize = 12;
 
-const FOR_CLUSTER_IPS: Maps = Maps {
-    sort: "cluster-ip",
-    verdicts: "cluster-ip-services",
-    endpoints: "cluster-ip-endpoints",
-    key: &[Field::Destination, Field::Protocol, Field::DestinationPort],
-    key_type: &[Part::Address, Part::Protocol, Part::Port],
-};
-
-const FOR_NODE_PORTS: Maps = Maps {
-    sort: "node-port",
-    verdicts: "node-port-services",
-    endpoints: "node-port-endpoints",
-    key: &[Field::Protocol, Field::DestinationPort],
-    key_type: &[Part::Protocol, Part::Port],
-};
-
-impl Maps {
-    fn of(frontend: Frontend) -> &'static Self {
-        match frontend.host {
-            Host::ClusterIp(_) => &FOR_CLUSTER_IPS,
-            Host::Node => &FOR_NODE_PORTS,
-        }
-    }
-
-    fn picker(&self, endpoints: usize) -> String {
-        format!("{}-pick-{endpoints}", self.sort)
-    }
-
-    fn pick_among(&self, endpoints: usize) -> Rule {
-        Rule::new().dnat_by_map(&[self.key, &[Field::Random(endpoints as u32)]].concat(), self.endpoints)
-    }
-}
-
-pub fn dispatch_cluster_ips(rule: Rule) -> Rule {
-    rule.dispatch(FOR_CLUSTER_IPS.key, FOR_CLUSTER_IPS.verdicts)
-}
-
-pub fn dispatch_node_ports(rule: Rule) -> Rule {
-    rule.dispatch(FOR_NODE_PORTS.key, FOR_NODE_PORTS.verdicts)
-}
-
-/// What the maps hold.
-#[derive(Default)]
+/// What the sets hold.
 pub struct Services {
-    /// Only frontends with endpoints.
-    frontends: BTreeMap<Frontend, Backends>,
-    /// The shared chains. They stay once made: there is at most one for each count of endpoints.
-    pickers: BTreeSet<String>,
+    frontends: BTreeMap<Frontend, Written>,
+    /// The sizes that have their set and chain. They stay once made, and are few.
+    sizes: BTreeSet<(Sort, usize)>,
+    /// Where endpoints of this node can be, and how many frontends lead to each.
+    nearby: IpNet,
+    hairpins: BTreeMap<IpAddr, usize>,
+}
+
+#[derive(Default)]
+struct Written {
+    backends: Backends,
+    slots: Vec<SocketAddr>,
 }
 
 impl Services {
-    pub fn declare(batch: &mut Batch) -> Self {
-        batch.add_set(NODE_PORTS, FOR_NODE_PORTS.key_type, SetKind::Plain);
-        for maps in [FOR_CLUSTER_IPS, FOR_NODE_PORTS] {
-            let numbered = [maps.key_type, &[Part::Number]].concat();
-            batch.add_set(maps.verdicts, maps.key_type, SetKind::VerdictMap);
-            batch.add_set(maps.endpoints, &numbered, SetKind::Map(&[Part::Address, Part::Port]));
+    pub fn new(nearby: IpNet) -> Self {
+        Self { frontends: BTreeMap::new(), sizes: BTreeSet::new(), nearby, hairpins: BTreeMap::new() }
+    }
+
+    pub fn declare(&self, batch: &mut Batch) {
+        batch.add_set(HAIRPINS, &[Part::Address, Part::Address], SetKind::Plain);
+        sources::declare(batch);
+        for sort in Sort::ALL {
+            let numbered = [sort.key_type(), &[Part::Number]].concat();
+            batch.add_set(&sort.part(ENDPOINTS), &numbered, SetKind::Map(&[Part::Address, Part::Port]));
+            for set in [MASQUERADED, REFUSED, DROPPED] {
+                batch.add_set(&sort.part(set), sort.key_type(), SetKind::Plain);
+            }
+            affinity::declare(batch, sort);
+            batch.add_chain(sort.name(), self.dispatch(sort));
         }
-        Self::default()
     }
 
     pub fn get(&self, frontend: Frontend) -> Option<&Backends> {
-        self.frontends.get(&frontend)
+        self.frontends.get(&frontend).map(|written| &written.backends)
     }
 
     /// Adds to `batch` what it takes for `frontend` to lead to `new`.
     pub fn set(&mut self, batch: &mut Batch, frontend: Frontend, new: Backends) {
-        let old = self.frontends.remove(&frontend).unwrap_or_default();
+        let Written { backends: old, mut slots } = self.frontends.remove(&frontend).unwrap_or_default();
         if old != new {
-            self.ensure_picker(batch, Maps::of(frontend), new.endpoints.len());
-            change_endpoints(batch, frontend, &old.endpoints, &new.endpoints);
-            extend_affinity(batch, frontend, &old, &new);
-            change_verdict(batch, frontend, &old, &new);
-            shrink_affinity(batch, frontend, &old, &new);
+            let (sort, old_slots) = (Sort::of(frontend), slots.clone());
+            refill(&mut slots, &old, &new);
+            change_slots(batch, frontend, &old_slots, &slots);
+            self.ensure_size(batch, sort, size_for(&new));
+            let (old_sets, new_sets) = (memberships(&old), memberships(&new));
+            for set in old_sets.difference(&new_sets) {
+                batch.delete_elements(&sort.part(set), [key(frontend)]);
+            }
+            for set in new_sets.difference(&old_sets) {
+                batch.add_elements(&sort.part(set), [Element::Key(key(frontend))]);
+            }
+            self.change_hairpins(batch, &old, &new);
+            affinity::change(batch, frontend, &old, &new);
+            sources::change(batch, frontend, old.sources.as_deref(), new.sources.as_deref());
         }
-        if !new.endpoints.is_empty() {
-            self.frontends.insert(frontend, new);
+        if new != Backends::default() {
+            self.frontends.insert(frontend, Written { backends: new, slots });
         }
     }
 
-    fn ensure_picker(&mut self, batch: &mut Batch, maps: &Maps, endpoints: usize) {
-        if endpoints > 0 && self.pickers.insert(maps.picker(endpoints)) {
-            // A transaction may shrink the list while a packet is between the two maps.
-            let fallback = (endpoints > 1).then(|| maps.pick_among(1));
-            batch.add_chain(&maps.picker(endpoints), [maps.pick_among(endpoints)].into_iter().chain(fallback));
+    fn dispatch(&self, sort: Sort) -> Vec<Rule> {
+        let sizes = self.sizes.range((sort, 0)..=(sort, usize::MAX)).map(|&(_, size)| size);
+        let by_size = sizes.map(|size| sort.those_in(&up_to(size)).then(Verdict::Jump(picker(sort, size))));
+        // The first slot serves frontends of one endpoint, and any whose sets changed while the packet passed them.
+        let rest = [draw(sort, 1), draw(sort, 1), sort.those_in(DROPPED).then(Verdict::Drop)];
+        [affinity::dispatch(sort)].into_iter().chain(by_size).chain(rest).collect()
+    }
+
+    fn ensure_size(&mut self, batch: &mut Batch, sort: Sort, size: usize) {
+        if size > 1 && self.sizes.insert((sort, size)) {
+            batch.add_set(&sort.part(&up_to(size)), sort.key_type(), SetKind::Plain);
+            let draws = (0..DRAWS).map(|_| draw(sort, size)).chain([draw(sort, size / 2)]);
+            batch.add_chain(&picker(sort, size), draws);
+            batch.replace_rules(sort.name(), self.dispatch(sort));
+        }
+    }
+
+    fn change_hairpins(&mut self, batch: &mut Batch, old: &Backends, new: &Backends) {
+        let twice = |address| Tuple::default().address(address).address(address);
+        let nearby = |endpoint: SocketAddr| Some(endpoint.ip()).filter(|address| self.nearby.contains(address));
+        for address in only_in(new, old).filter_map(nearby) {
+            let users = self.hairpins.entry(address).or_default();
+            *users += 1;
+            batch.add_elements(HAIRPINS, (*users == 1).then(|| Element::Key(twice(address))));
+        }
+        for address in only_in(old, new).filter_map(nearby) {
+            if let Entry::Occupied(users) = self.hairpins.entry(address).and_modify(|users| *users -= 1)
+                && *users.get() == 0
+            {
+                users.remove();
+                batch.delete_elements(HAIRPINS, [twice(address)]);
+            }
         }
     }
 }
 
-fn key(frontend: Frontend) -> Tuple {
-    let start = match frontend.host {
-        Host::ClusterIp(address) => Tuple::default().address(address),
-        Host::Node => Tuple::default(),
-    };
-    start.protocol(frontend.protocol.number()).port(frontend.port)
+fn only_in<'a>(these: &'a Backends, those: &'a Backends) -> impl Iterator<Item = SocketAddr> {
+    these.endpoints.iter().copied().filter(|&endpoint| !those.contains(endpoint))
 }
 
-fn change_endpoints(batch: &mut Batch, frontend: Frontend, old: &[SocketAddrV4], new: &[SocketAddrV4]) {
-    let map = Maps::of(frontend).endpoints;
+fn size_for(backends: &Backends) -> usize {
+    backends.endpoints.len().next_power_of_two()
+}
+
+fn up_to(size: usize) -> String {
+    format!("up-to-{size}")
+}
+
+fn picker(sort: Sort, size: usize) -> String {
+    sort.part(&format!("pick-of-{size}"))
+}
+
+fn draw(sort: Sort, bound: usize) -> Rule {
+    Rule::new().dnat_by_map(&[sort.key(), &[Field::Random(bound as u32)]].concat(), &sort.part(ENDPOINTS))
+}
+
+/// The plain sets that a frontend is in.
+fn memberships(backends: &Backends) -> BTreeSet<String> {
+    let size = Some(size_for(backends)).filter(|&size| size > 1).map(up_to);
+    let denial = backends.denial.map(|denial| if denial == Denial::Refuse { REFUSED } else { DROPPED });
+    denial.into_iter().chain(backends.leads_elsewhere.then_some(MASQUERADED)).map(String::from).chain(size).collect()
+}
+
+/// Endpoints keep their slots, except that a gap which no new one fills gets the last.
+fn refill(slots: &mut Vec<SocketAddr>, old: &Backends, new: &Backends) {
+    let mut added = only_in(new, old);
+    for slot in (0..slots.len()).rev() {
+        if !new.contains(slots[slot]) {
+            match added.next() {
+                Some(endpoint) => slots[slot] = endpoint,
+                None => drop(slots.swap_remove(slot)),
+            }
+        }
+    }
+    slots.extend(added);
+}
+
+fn change_slots(batch: &mut Batch, frontend: Frontend, old: &[SocketAddr], new: &[SocketAddr]) {
+    let map = Sort::of(frontend).part(ENDPOINTS);
     let changed = |count: usize| (0..count).filter(|&slot| old.get(slot) != new.get(slot));
     let slot_key = |slot: usize| key(frontend).number(slot as u32);
-    let value = |endpoint: SocketAddrV4| Tuple::default().address(*endpoint.ip()).port(endpoint.port());
-    batch.delete_elements(map, changed(old.len()).map(slot_key));
-    batch.add_elements(map, changed(new.len()).map(|slot| Element::Value(slot_key(slot), value(new[slot]))));
+    let value = |endpoint: SocketAddr| Tuple::default().address(endpoint.ip()).port(endpoint.port());
+    batch.delete_elements(&map, changed(old.len()).map(slot_key));
+    batch.add_elements(&map, changed(new.len()).map(|slot| Element::Value(slot_key(slot), value(new[slot]))));
 }
 
-fn change_verdict(batch: &mut Batch, frontend: Frontend, old: &Backends, new: &Backends) {
-    let maps = Maps::of(frontend);
-    let verdict = |backends: &Backends| match (backends.endpoints.len(), backends.affinity) {
-        (0, _) => None,
-        (count, None) => Some(Verdict::Goto(maps.picker(count))),
-        (_, Some(_)) => Some(Verdict::Goto(sticky_chain(frontend))),
-    };
-    let (old, new) = (verdict(old), verdict(new));
-    match (frontend.host, &old, &new) {
-        (Host::Node, None, Some(_)) => batch.add_elements(NODE_PORTS, [Element::Key(key(frontend))]),
-        (Host::Node, Some(_), None) => batch.delete_elements(NODE_PORTS, [key(frontend)]),
-        _ => {}
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_endpoint_that_comes_or_goes_changes_at_most_two_slots() {
+        let backends = |ports: &[u16]| Backends {
+            endpoints: ports.iter().map(|&port| SocketAddr::from(([10, 0, 0, 1], port))).collect(),
+            ..Backends::default()
+        };
+        let cases: [(&[u16], &[u16]); 5] = [
+            (&[1, 2, 4, 6, 8], &[2, 4, 6, 8, 1]),
+            (&[4, 6, 8], &[8, 4, 6]),
+            (&[2, 6, 8, 9], &[2, 9, 6, 8]),
+            (&[1, 4], &[1, 4]),
+            (&[], &[]),
+        ];
+        for (new, expected) in cases {
+            let old = backends(&[2, 4, 6, 8]);
+            let mut slots = old.endpoints.clone();
+            refill(&mut slots, &old, &backends(new));
+            assert_eq!(Vec::from_iter(slots.iter().map(SocketAddr::port)), expected);
+        }
     }
-    if old != new {
-        batch.delete_elements(maps.verdicts, old.map(|_| key(frontend)));
-        batch.add_elements(maps.verdicts, new.map(|verdict| Element::Verdict(key(frontend), verdict)));
-    }
-}
-
-fn sticky_chain(frontend: Frontend) -> String {
-    format!("sticky-{frontend}")
-}
-
-/// The set of the clients that stick to one endpoint.
-fn clients_of(frontend: Frontend, endpoint: SocketAddrV4) -> String {
-    format!("clients-{frontend}-{}/{}", endpoint.ip(), endpoint.port())
-}
-
-/// The endpoints that have a set of clients.
-fn sticky_endpoints(backends: &Backends) -> &[SocketAddrV4] {
-    if backends.affinity.is_some() { &backends.endpoints } else { &[] }
-}
-
-fn sticky_only_in<'a>(these: &'a Backends, those: &'a Backends) -> impl Iterator<Item = SocketAddrV4> + 'a {
-    sticky_endpoints(these).iter().copied().filter(|endpoint| sticky_endpoints(those).binary_search(endpoint).is_err())
-}
-
-fn extend_affinity(batch: &mut Batch, frontend: Frontend, old: &Backends, new: &Backends) {
-    let Some(lifetime) = new.affinity.filter(|_| !new.endpoints.is_empty()) else { return };
-    for endpoint in sticky_only_in(new, old) {
-        batch.add_set(&clients_of(frontend, endpoint), &[Part::Address], SetKind::Expiring);
-    }
-    let rules = sticky_rules(frontend, &new.endpoints, lifetime);
-    if sticky_endpoints(old).is_empty() {
-        batch.add_chain(&sticky_chain(frontend), rules);
-    } else {
-        batch.replace_rules(&sticky_chain(frontend), rules);
-    }
-}
-
-fn shrink_affinity(batch: &mut Batch, frontend: Frontend, old: &Backends, new: &Backends) {
-    if !sticky_endpoints(old).is_empty() && sticky_endpoints(new).is_empty() {
-        batch.delete_chain(&sticky_chain(frontend));
-    }
-    for endpoint in sticky_only_in(old, new) {
-        batch.delete_set(&clients_of(frontend, endpoint));
-    }
-}
-
-fn sticky_rules(frontend: Frontend, endpoints: &[SocketAddrV4], lifetime: Duration) -> Vec<Rule> {
-    let client = [Field::Source];
-    let start = || Rule::new().equals(Field::Protocol, [frontend.protocol.number()]);
-    let send = |rule: Rule, to| rule.remember(&client, &clients_of(frontend, to), lifetime).dnat_to(to);
-    let returning = endpoints.iter().map(|&to| send(start().in_set(&client, &clients_of(frontend, to)), to));
-    // One chance in N for the first, one in N - 1 for the next, and so on, is an even draw.
-    let odds = (1..=endpoints.len() as u32).rev();
-    let new = endpoints.iter().zip(odds).map(|(&to, odds)| send(start().equals(Field::Random(odds), [0; 4]), to));
-    let when_sets_are_full = Rule::new().then(Verdict::Goto(Maps::of(frontend).picker(endpoints.len())));
-    returning.chain(new).chain([when_sets_are_full]).collect()
 }

@@ -1,7 +1,7 @@
 //! Just enough of an API server to feed the informers.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use coracle_api::core::Service;
 use coracle_api::discovery::EndpointSlice;
@@ -35,6 +35,10 @@ impl FakeApi {
 
     pub fn get<K: Kind>(&self, namespace: &str, name: &str) -> Option<K> {
         self.objects.lock().get(&(K::RESOURCE.name.into(), Key::new(namespace, name))).map(|it| it.decode().unwrap())
+    }
+
+    pub fn all<K: Kind>(&self) -> Vec<K> {
+        self.list(K::RESOURCE.name).items.iter().map(|it| it.decode().unwrap()).collect()
     }
 
     fn store(&self, resource: &str, object: &Object) -> Object {
@@ -74,6 +78,7 @@ impl Transport for FakeApi {
             Action::List(_) => Reply::Page(self.list(&resource)),
             Action::Watch(options) => self.watch(resource.into(), options.resource_version.parse().unwrap()),
             Action::Create(Body::Typed(new), _) => Reply::Created(self.store(&resource, &Object::new(&*new))),
+            Action::Update(Body::Typed(new), _) => Reply::Object(self.store(&resource, &Object::new(&*new))),
             other => panic!("unexpected request: {other:?}"),
         };
         future::ok(reply).boxed()
@@ -84,14 +89,16 @@ impl Transport for FakeApi {
     }
 }
 
-fn parse<K: Described>(text: &str) -> K {
+pub fn parse<K: Described>(text: &str) -> K {
     json::from_value(&yaml::parse(text.as_bytes()).unwrap().0).unwrap()
 }
 
 /// A Service in the namespace `shop`. `spec` is the inside of a YAML flow mapping.
 pub fn service(name: &str, spec: &str) -> Service {
     let mut service: Service = parse(&format!("{{metadata: {{namespace: shop, name: {name}}}, spec: {{{spec}}}}}"));
-    service.spec.cluster_ips = vec![service.spec.cluster_ip.clone()];
+    if service.spec.cluster_ips.is_empty() {
+        service.spec.cluster_ips = vec![service.spec.cluster_ip.clone()];
+    }
     service
 }
 
@@ -102,8 +109,8 @@ pub fn slice(name: &str, content: &str) -> EndpointSlice {
 }
 
 /// A slice with one endpoint that serves the ports `tcp` and `udp`.
-pub fn slice_to(name: &str, endpoint: SocketAddrV4) -> EndpointSlice {
+pub fn slice_to(name: &str, endpoint: SocketAddr) -> EndpointSlice {
     let (address, port) = (endpoint.ip(), endpoint.port());
     let ports = format!("{{name: tcp, port: {port}}}, {{name: udp, protocol: UDP, port: {port}}}");
-    slice(name, &format!("ports: [{ports}], endpoints: [{{addresses: [{address}]}}]"))
+    slice(name, &format!("ports: [{ports}], endpoints: [{{addresses: ['{address}']}}]"))
 }

@@ -7,13 +7,13 @@ use coracle_testkit::isolated;
 use super::*;
 use crate::netlink::Socket;
 use crate::netlink::route::{Routing, VethPair};
-use crate::{Error, nftables, preflight, table, tear_down};
+use crate::{Error, Family, firewall, nftables, preflight, table, tear_down};
 
 const IP_FORWARD: &str = "/proc/sys/net/ipv4/ip_forward";
-const OTHER_GATEWAY: Ipv4Addr = Ipv4Addr::new(172, 17, 0, 1);
+const OTHER_GATEWAY: IpAddr = ipv4(172, 17, 0, 1);
 
 /// A server on a second network of the machine, as a container of Docker's would be.
-fn other_network(address: Ipv4Addr) -> SocketAddrV4 {
+fn other_network(address: IpAddr) -> SocketAddr {
     let (host, namespace) = (Routing::open().unwrap(), NetworkNamespace::empty());
     let (mac, peer_namespace) = ([2, 0, 0, 0, 0, 1], Some(namespace.as_fd()));
     host.create_veth(&VethPair { name: "other0", mac, mtu: 1500, peer_name: "eth0", peer_namespace }).unwrap();
@@ -29,16 +29,16 @@ fn other_network(address: Ipv4Addr) -> SocketAddrV4 {
     })
 }
 
-fn container() -> SocketAddrV4 {
-    other_network(Ipv4Addr::new(172, 17, 0, 2))
+fn container() -> SocketAddr {
+    other_network(ipv4(172, 17, 0, 2))
 }
 
-fn lan_reaches(machine: &Machine, server: SocketAddrV4) -> bool {
+fn lan_reaches(machine: &Machine, server: SocketAddr) -> bool {
     call_by_udp(&machine.neighbour().enter(|| udp_client(server))).is_ok()
 }
 
 fn table_exists() -> bool {
-    nftables::table_exists(&Socket::netfilter().unwrap()).unwrap()
+    nftables::table_exists(&Socket::netfilter().unwrap(), table::id(Family::V4)).unwrap()
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn the_host_does_not_become_a_router_for_its_lan() {
     isolated(|machine| {
         drop(Node::start());
         let pod = Node::start().pod("pod");
-        let on_host = serve(config().gateway(), 80);
+        let on_host = serve(GATEWAY, 80);
         for server in [container(), pod.serve(80), on_host] {
             pod.call(server).unwrap();
             assert!(!lan_reaches(machine, server), "{server}");
@@ -93,12 +93,43 @@ fn forwarding_that_another_program_turns_on_and_off_is_followed() {
 }
 
 #[test]
-fn a_table_that_another_program_deletes_is_restored() {
+fn rules_links_and_routes_that_another_program_removes_are_restored() {
     isolated(|_| {
-        let _node = Node::serving(&Arc::default());
-        for _ in 0..2 {
-            table::delete().unwrap();
-            eventually(table_exists);
+        let (node, api) = services::node_with_web();
+        let pod = node.pod("pod");
+        services::point_web_at(&api, pod.serve(80));
+        for damage in [
+            "nft flush ruleset",
+            "nft flush table ip coracle",
+            "nft flush map ip coracle cluster-ip-endpoints",
+            "ip link delete coracle0",
+            "ip link set coracle0 down",
+            "ip route flush root 10.244.0.0/16",
+        ] {
+            shell(damage);
+            eventually(|| call_by_udp(&udp_client(services::WEB)).is_ok_and(|call| call.client == GATEWAY));
+        }
+    });
+}
+
+#[test]
+fn the_commands_that_are_advised_for_a_closed_forward_chain_open_it() {
+    isolated(|_| {
+        let node = Node::start();
+        let (client, server) = (node.pod("client"), node.pod("server"));
+        let server = server.serve(80);
+        let is_open = || call_by_udp(&client.namespace.enter(|| udp_client(server))).is_ok();
+        for closing in [
+            "iptables -P FORWARD DROP",
+            "iptables-legacy -P FORWARD DROP",
+            "nft 'add table inet f; add chain inet f c { type filter hook forward priority 5; }; add rule inet f c reject'",
+        ] {
+            assert_eq!(firewall::obstacles(&Family::ALL).unwrap(), [""; 0]);
+            shell(closing);
+            assert!(!is_open());
+            let [advice] = firewall::obstacles(&Family::ALL).unwrap().try_into().unwrap();
+            shell(advice.split_once("run: ").unwrap().1);
+            eventually(is_open);
         }
     });
 }
@@ -128,7 +159,7 @@ fn tearing_down_leaves_the_host_as_it_was() {
 #[test]
 fn preflight_names_a_route_that_the_cluster_would_hide() {
     isolated(|_| {
-        other_network(Ipv4Addr::new(10, 244, 7, 7));
+        other_network(ipv4(10, 244, 7, 7));
         assert!(matches!(preflight(&config()), Err(Error::RangeInUse { link, .. }) if link == "other0"));
     });
 }

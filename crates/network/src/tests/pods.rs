@@ -20,17 +20,17 @@ fn pods_and_the_host_reach_each_other_without_translation() {
         let (first, second) = (node.pod("first"), node.pod("second"));
         let server = second.serve(80);
         assert_eq!(first.call(server).unwrap().client, first.address);
-        assert_eq!(call(server).unwrap().client, config().gateway());
-        assert_eq!(first.call(serve(Machine::ADDRESS, 80)).unwrap().client, first.address);
-        first.namespace.enter(|| call(serve(Ipv4Addr::LOCALHOST, 80))).unwrap();
+        assert_eq!(call(server).unwrap().client, GATEWAY);
+        assert_eq!(first.call(serve(HOST, 80)).unwrap().client, first.address);
+        first.namespace.enter(|| call(serve(LOOPBACK, 80))).unwrap();
     });
 }
 
 #[test]
 fn traffic_that_leaves_the_cluster_comes_from_the_host() {
     isolated(|machine| {
-        let outside = machine.neighbour().enter(|| serve(Machine::NEIGHBOUR_ADDRESS, 80));
-        assert_eq!(Node::start().pod("client").call(outside).unwrap().client, Machine::ADDRESS);
+        let outside = machine.neighbour().enter(|| serve(NEIGHBOUR, 80));
+        assert_eq!(Node::start().pod("client").call(outside).unwrap().client, HOST);
     });
 }
 
@@ -42,12 +42,12 @@ fn a_pod_cannot_send_from_the_address_of_another() {
         }
         let node = Node::start();
         let (sender, other) = (node.pod("sender"), node.pod("other"));
-        let receiver = UdpSocket::bind((Machine::ADDRESS, 9)).unwrap();
+        let receiver = UdpSocket::bind((HOST, 9)).unwrap();
         sender.namespace.enter(|| {
             let inside = Routing::open().unwrap();
             inside.add_address(inside.index_of("eth0").unwrap(), other.address).unwrap();
             for source in [other.address, sender.address] {
-                UdpSocket::bind((source, 0)).unwrap().send_to(b"?", (Machine::ADDRESS, 9)).unwrap();
+                UdpSocket::bind((source, 0)).unwrap().send_to(b"?", (HOST, 9)).unwrap();
             }
         });
         assert_eq!(receiver.recv_from(&mut [0]).unwrap().1.ip(), sender.address);
@@ -64,7 +64,7 @@ fn addresses_outlive_a_crash_and_a_freed_one_is_not_reused_at_once() {
         drop(node);
 
         let node = Node::start();
-        assert_eq!(node.network.attached(), [("kept".into(), kept.address)]);
+        assert_eq!(node.network.attached(), [("kept".into(), vec![kept.address])]);
         let new = node.pod("new");
         assert!(new.address > gone.address);
         new.call(kept.serve(80)).unwrap();
@@ -97,7 +97,7 @@ fn a_pod_that_is_attached_again_keeps_its_address() {
 #[test]
 fn a_failed_attachment_holds_no_address_and_a_full_range_is_named() {
     isolated(|_| {
-        let node = Node::start_with(Config { pod_range: "10.244.0.0/30".parse().unwrap(), ..config() });
+        let node = Node::start_with(Config { stacks: vec![stack("10.244.0.0/30", "10.96.0.0/16")], ..config() });
         node.try_attach("broken", &File::open("/dev/null").unwrap()).unwrap_err();
         let _only = node.pod("only");
         assert!(matches!(node.try_attach("extra", &NetworkNamespace::empty()), Err(Error::AddressesExhausted(_))));
@@ -121,7 +121,7 @@ fn pods_that_come_at_once_get_different_addresses() {
 #[test]
 fn the_very_first_packet_of_a_pod_arrives() {
     isolated(|_| {
-        let (node, server) = (&Node::start(), serve(Machine::ADDRESS, 80));
+        let (node, server) = (&Node::start(), serve(HOST, 80));
         let start_pod = |id: String| {
             let namespace = NetworkNamespace::empty();
             let socket = namespace.enter(|| UdpSocket::bind("0.0.0.0:0").unwrap());

@@ -8,14 +8,14 @@ use rand::{RngExt, SeedableRng};
 
 use super::api::slice_to;
 use super::*;
-use crate::frontend::{Backends, Frontend, Host, Protocol};
-use crate::table::Table;
+use crate::frontend::{Backends, Clients, Frontend, Host, Protocol};
+use crate::table::Tables;
 
-const WEB: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(10, 96, 1, 1), 80);
-const NODE_PORT: SocketAddrV4 = SocketAddrV4::new(Machine::ADDRESS, 30080);
+pub const WEB: SocketAddr = SocketAddr::new(ipv4(10, 96, 1, 1), 80);
+const NODE_PORT: SocketAddr = SocketAddr::new(HOST, 30080);
 
 /// A node that serves the Service `web` at [`WEB`] and [`NODE_PORT`], over TCP and UDP.
-fn node_with_web() -> (Node, Arc<FakeApi>) {
+pub fn node_with_web() -> (Node, Arc<FakeApi>) {
     let api = Arc::<FakeApi>::default();
     let port = |name: &str| format!("{{name: {name}, protocol: {}, port: 80, nodePort: 30080}}", name.to_uppercase());
     api.put(&service("web", &format!("clusterIP: {}, ports: [{}, {}]", WEB.ip(), port("tcp"), port("udp"))));
@@ -23,7 +23,7 @@ fn node_with_web() -> (Node, Arc<FakeApi>) {
 }
 
 /// Makes `endpoint` the only one of `web`, and waits until that is in force.
-fn point_web_at(api: &FakeApi, endpoint: SocketAddrV4) {
+pub fn point_web_at(api: &FakeApi, endpoint: SocketAddr) {
     api.put(&slice_to("web-1", endpoint));
     eventually(|| call(WEB).is_ok_and(|call| call.server == endpoint));
 }
@@ -35,7 +35,7 @@ fn a_service_is_reached_from_pods_from_the_host_and_from_its_own_endpoint() {
         let (client, server) = (node.pod("client"), node.pod("server"));
         point_web_at(&api, server.serve(8080));
         assert_eq!(client.call(WEB).unwrap().client, client.address);
-        assert_eq!(server.call(WEB).unwrap().client, config().gateway());
+        assert_eq!(server.call(WEB).unwrap().client, GATEWAY);
         let socket = client.namespace.enter(|| udp_client(WEB));
         eventually(|| call_by_udp(&socket).is_ok());
     });
@@ -46,11 +46,11 @@ fn an_endpoint_can_be_on_the_host_or_outside_the_cluster() {
     isolated(|machine| {
         let (node, api) = node_with_web();
         let client = node.pod("client");
-        point_web_at(&api, serve(Machine::ADDRESS, 6443));
+        point_web_at(&api, serve(HOST, 6443));
         assert_eq!(client.call(WEB).unwrap().client, client.address);
-        point_web_at(&api, machine.neighbour().enter(|| serve(Machine::NEIGHBOUR_ADDRESS, 8080)));
-        assert_eq!(client.call(WEB).unwrap().client, Machine::ADDRESS);
-        assert_eq!(machine.neighbour().enter(|| call(NODE_PORT)).unwrap().client, Machine::ADDRESS);
+        point_web_at(&api, machine.neighbour().enter(|| serve(NEIGHBOUR, 8080)));
+        assert_eq!(client.call(WEB).unwrap().client, HOST);
+        assert_eq!(machine.neighbour().enter(|| call(NODE_PORT)).unwrap().client, HOST);
     });
 }
 
@@ -60,7 +60,7 @@ fn a_node_port_is_open_to_the_lan_and_a_cluster_ip_is_not() {
         let (node, api) = node_with_web();
         let server = node.pod("server");
         point_web_at(&api, server.serve(8080));
-        assert_eq!(machine.neighbour().enter(|| call(NODE_PORT)).unwrap().client, Machine::NEIGHBOUR_ADDRESS);
+        assert_eq!(machine.neighbour().enter(|| call(NODE_PORT)).unwrap().client, NEIGHBOUR);
         call(NODE_PORT).and(server.call(NODE_PORT)).unwrap();
         assert!(is_refused(call(at("127.0.0.1:30080"))));
         call_by_udp(&machine.neighbour().enter(|| udp_client(WEB))).unwrap_err();
@@ -80,6 +80,22 @@ fn an_address_without_endpoints_refuses_at_once() {
         eventually(|| is_refused(pod.call(WEB)));
         assert!((0..50).all(|_| is_refused(pod.call(WEB)) && is_refused(call(NODE_PORT))));
         eventually(|| is_refused(call_by_udp(&pod.namespace.enter(|| udp_client(WEB)))));
+    });
+}
+
+#[test]
+fn a_pod_that_is_about_to_stop_gets_new_connections_only_while_no_other_can() {
+    isolated(|_| {
+        let (node, api) = node_with_web();
+        let pods = ["old", "new"].map(|id| node.pod(id));
+        let [old, new] = pods.each_ref().map(|pod| pod.serve(8080));
+        point_web_at(&api, old);
+        api.put(&slice_to("web-2", new));
+        eventually(|| call(WEB).unwrap().server == new);
+        node.runtime.block_on(node.network.drain("old"));
+        assert_eq!(servers_behind(WEB), [new].into());
+        api.delete::<EndpointSlice>("shop", "web-2");
+        eventually(|| call(WEB).unwrap().server == old);
     });
 }
 
@@ -120,13 +136,17 @@ fn a_restart_loses_no_connection_and_catches_up_with_what_it_missed() {
     });
 }
 
-fn tcp_frontend(address: SocketAddrV4) -> Frontend {
-    let host = if *address.ip() == Machine::ADDRESS { Host::Node } else { Host::ClusterIp(*address.ip()) };
-    Frontend { host, protocol: Protocol::Tcp, port: address.port() }
+fn tcp_frontend(address: SocketAddr) -> Frontend {
+    let inner = Frontend::at_cluster_ip(address.ip(), Protocol::Tcp, address.port());
+    if address.ip() == HOST {
+        Frontend { host: Host::Node(crate::Family::V4), clients: Clients::Anyone, ..inner }
+    } else {
+        inner
+    }
 }
 
 /// The servers that answer at `address`. Of three, one is missed once in thirty million times.
-fn servers_behind(address: SocketAddrV4) -> BTreeSet<SocketAddrV4> {
+fn servers_behind(address: SocketAddr) -> BTreeSet<SocketAddr> {
     (0..45).map(|_| call(address).unwrap().server).collect()
 }
 
@@ -136,7 +156,7 @@ fn any_sequence_of_changes_leaves_the_kernel_doing_what_the_last_one_said() {
         let pod = Node::start().pod("pod");
         let servers = [1, 2, 3].map(|port| pod.serve(port));
         let addresses = [WEB, at("10.96.1.1:81"), NODE_PORT];
-        let (mut table, mut random) = (Table::open(&config()).unwrap(), StdRng::seed_from_u64(7));
+        let (mut table, mut random) = (Tables::open(&config()).unwrap(), StdRng::seed_from_u64(7));
         table.replace(Vec::new()).unwrap();
         let mut model = BTreeMap::new();
         // More rounds would fill the table of tracked connections on a small machine.
@@ -144,7 +164,8 @@ fn any_sequence_of_changes_leaves_the_kernel_doing_what_the_last_one_said() {
             let mut changes = Vec::new();
             for address in addresses.into_iter().filter(|_| random.random::<bool>()).collect::<Vec<_>>() {
                 let endpoints = servers.into_iter().filter(|_| random.random::<bool>()).collect();
-                let backends = Backends { endpoints, affinity: random.random::<bool>().then_some(PATIENCE * 10) };
+                let affinity = random.random::<bool>().then_some(PATIENCE * 10);
+                let backends = Backends { endpoints, affinity, ..Backends::default() };
                 changes.push((tcp_frontend(address), backends.clone()));
                 model.insert(address, backends);
             }
@@ -167,9 +188,9 @@ fn a_client_keeps_its_endpoint_while_others_come_and_go_and_until_its_affinity_e
     isolated(|_| {
         let pod = Node::start().pod("pod");
         let servers = [1, 2, 3].map(|port| pod.serve(port));
-        let mut table = Table::open(&config()).unwrap();
-        let mut set = |endpoints: &[SocketAddrV4], lifetime| {
-            let backends = Backends { endpoints: endpoints.into(), affinity: Some(lifetime) };
+        let mut table = Tables::open(&config()).unwrap();
+        let mut set = |endpoints: &[SocketAddr], lifetime| {
+            let backends = Backends { endpoints: endpoints.into(), affinity: Some(lifetime), ..Backends::default() };
             table.update(vec![(tcp_frontend(WEB), backends)]).unwrap();
         };
         for endpoints in [&servers[1..2], &servers[..], &servers[1..]] {
@@ -185,10 +206,10 @@ fn a_client_keeps_its_endpoint_while_others_come_and_go_and_until_its_affinity_e
 fn a_table_too_large_for_the_socket_buffer_is_still_one_transaction() {
     isolated(|_| {
         let pod = Node::start().pod("pod");
-        let backends = Backends { endpoints: vec![pod.serve(80)], affinity: None };
-        let port = |port| SocketAddrV4::new(*WEB.ip(), port);
+        let backends = Backends::only(pod.serve(80));
+        let port = |port| SocketAddr::new(WEB.ip(), port);
         let frontends = (1..=10_000).map(|number| (tcp_frontend(port(number)), backends.clone()));
-        Table::open(&config()).unwrap().replace(frontends.collect()).unwrap();
+        Tables::open(&config()).unwrap().replace(frontends.collect()).unwrap();
         call(port(1)).and(call(port(10_000))).unwrap();
     });
 }
