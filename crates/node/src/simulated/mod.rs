@@ -4,11 +4,13 @@ mod group;
 mod platform;
 mod runtime;
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
 use coracle_client::{Client, Informers};
-use ipnet::Ipv4Net;
+use coracle_disks::Pretence;
+use coracle_network::{Family, Stack, nth_address};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 pub use self::group::SimulatedGroup;
 use self::platform::{Addresses, Nothing};
@@ -20,6 +22,8 @@ use crate::{Config, Error, registration};
 
 /// Both ranges are reserved, so no real machine has such an address. Each node has a /24 of the first.
 const POD_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(240, 0, 0, 0), 8);
+/// For packets that are to be discarded. Each node has a /120.
+const IPV6_POD_RANGE: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0x100, 0, 0, 0, 0, 0, 0, 0), 64);
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(241, 0, 0, 1);
 const MOST_NODES: usize = 50_000;
 
@@ -44,13 +48,20 @@ impl SimulatedNode {
                 if name == real.name {
                     return Err(Error::Simulation(format!("a simulated node would have this machine's name, {name}")));
                 }
-                let config = Config {
+                let mut config = Config {
                     name,
                     address: Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + index).into(),
-                    pod_range: Ipv4Net::new_assert(Ipv4Addr::from_bits(POD_RANGE.addr().to_bits() + (index << 8)), 24),
+                    second_address: None,
+                    stacks: real
+                        .stacks
+                        .iter()
+                        .map(|&stack| Stack { pod_range: pod_range(stack.family(), index), ..stack })
+                        .collect(),
                     api_port: 0,
                     ..real.clone()
                 };
+                config.settings.enrolment = Default::default();
+                config.settings.resources = Default::default();
                 nodes.push(Self { config, group: group.clone() });
             }
         }
@@ -69,12 +80,19 @@ impl SimulatedNode {
             machine: Box::new(self.group),
             runtime: Arc::new(Simulated::new(Box::new(pods.clone()))),
             images: Arc::new(Nothing),
-            network: Box::new(Addresses::new(self.config.pod_range)),
+            network: Box::new(Addresses::new(self.config.stacks.clone())),
             storage: Arc::new(Nothing),
+            devices: None,
         };
         let node = Context::new(self.config, client, informers, platform);
-        tokio::join!(registration::keep_registered(&node), Dispatcher::new(node.clone(), pods).run());
+        let disks = coracle_disks::serve(Arc::new(Pretence), node.client.clone(), &node.informers, &node.config.name);
+        tokio::join!(registration::keep_registered(&node), disks, Dispatcher::new(node.clone(), pods).run());
     }
+}
+
+fn pod_range(family: Family, node: u32) -> IpNet {
+    let all = if family == Family::V4 { IpNet::from(POD_RANGE) } else { IPV6_POD_RANGE.into() };
+    IpNet::new_assert(nth_address(all, node << 8), all.max_prefix_len() - 8)
 }
 
 #[cfg(test)]
@@ -86,7 +104,7 @@ mod tests {
         let nodes = SimulatedNode::all(&Vec::from_iter(groups.iter().map(|it| it.parse().unwrap())), &config())?;
         Ok(nodes
             .iter()
-            .map(|SimulatedNode { config: it, .. }| format!("{} {} {}", it.name, it.address, it.pod_range))
+            .map(|SimulatedNode { config: it, .. }| format!("{} {} {}", it.name, it.address, it.stacks[0].pod_range))
             .collect())
     }
 
