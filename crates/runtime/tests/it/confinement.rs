@@ -37,6 +37,10 @@ fn the_user_comes_from_the_image_and_can_reopen_its_output() {
             config.user = User { image_user: "web".into(), supplemental_groups: vec![50], ..User::default() };
         });
         assert_eq!(seen.await, "33 34 40 50 /srv");
+        let strict = node.seen_by_both("id -G", |config| {
+            config.user = User { uid: Some(33), gid: Some(7), strict_groups: true, ..User::default() };
+        });
+        assert_eq!(strict.await, "7");
     });
 }
 

@@ -22,7 +22,7 @@ fn a_label_that_the_host_cannot_give_is_refused() {
         let app_armor = AppArmor::Localhost("absent".into());
         let cause = if Features::of_host().app_armor { "\"absent\" is not loaded" } else { "AppArmor is not enabled" };
         assert!(refusal(&node, Security { app_armor, ..Security::default() }).await.contains(cause));
-        let se_linux = Some(SeLinux { kind: "absent_t".into(), ..SeLinux::default() });
+        let se_linux = Some(SeLinux { kind: "absent_t".into(), level: "s0".into(), ..SeLinux::default() });
         let cause = if Features::of_host().se_linux { "refuses the label" } else { "SELinux is not enabled" };
         assert!(refusal(&node, Security { se_linux, ..Security::default() }).await.contains(cause));
     });

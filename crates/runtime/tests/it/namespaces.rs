@@ -64,7 +64,9 @@ fn shared_memory_and_sysctls_belong_to_the_pod() {
         node.output_in(&sandbox, node.container("echo note >/dev/shm/note")).await;
         let script = "cd /proc/sys; cat /dev/shm/note net/ipv4/ip_default_ttl kernel/msgmax 2>/dev/null";
         assert_eq!(node.output_in(&sandbox, node.container(script)).await, "note\n17\n4242");
-        assert_eq!(node.output(node.container(script)).await, "64\n8192");
+        let id = node.start_in(&sandbox, node.container(IDLE)).await;
+        assert_eq!(node.exec(&id, script).await, "note\n17\n4242");
+        assert_eq!(node.seen_by_both(script, |_| {}).await, "64\n8192");
     });
 }
 

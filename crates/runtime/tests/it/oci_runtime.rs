@@ -29,7 +29,7 @@ fn a_container_is_confined_just_as_without_runc() {
             "id; pwd; echo $HOME $HOSTNAME $NOTE; umask; cat /proc/self/oom_score_adj /v/file
             grep -E '^(Cap|NoNewPrivs|Seccomp:|Sig(Blk|Ign))' /proc/self/status
             for path in /tmp /v /sys/kernel /proc/sys/kernel/hostname /dev/shm; do [ -w $path ] && echo $path; done
-            [ -c /proc/timer_list ] && echo masked; ({LIMITS}); {}",
+            [ -c /proc/timer_list ] && echo masked && ({LIMITS}); {}",
             try_opening("/dev/gpu")
         );
         let volume = Mount { read_only: true, sub_path: Some("inner".into()), ..node.volume("/v") };

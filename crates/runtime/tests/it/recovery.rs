@@ -79,6 +79,27 @@ fn what_a_crash_left_half_made_is_cleared_away() {
 }
 
 #[test]
+fn a_supervisor_of_the_last_release_is_spoken_to_in_its_version_and_not_asked_for_what_it_lacks() {
+    on_node(async |node| {
+        let sandbox = node.sandbox().await;
+        let record = runtime_folder(&node.scratch).join(format!("{sandbox}/sandbox.json"));
+        let current = fs::read_to_string(&record).unwrap();
+        let mut old: serde_json::Value = serde_json::from_str(&current).unwrap();
+        old["version"] = 2.into();
+        for added in ["huge_pages", "user_namespace", "oci_runtime"] {
+            old["body"]["config"].as_object_mut().unwrap().remove(added).unwrap();
+        }
+        let node = node.restart(async || fs::write(&record, old.to_string()).unwrap()).await;
+        // This supervisor is of the current version, and so says which one it was addressed in.
+        let refusal = async |config| node.runtime.run_container(&sandbox, config).await.unwrap_err().to_string();
+        assert!(refusal(node.container(IDLE)).await.ends_with("not 2"));
+        let debugger = ContainerConfig { beside: Some(ContainerId("any".into())), ..node.container(IDLE) };
+        assert!(refusal(debugger).await.contains("earlier release"));
+        fs::write(&record, current).unwrap();
+    });
+}
+
+#[test]
 fn pods_of_another_process_or_version_are_left_alone() {
     on_node(async |node| {
         let folder = runtime_folder(&node.scratch);

@@ -1,6 +1,9 @@
 //! Suites of tests that need outside programs or take long. A suite is a module and a line of [`SUITES`].
 
 mod bench;
+mod containers;
+mod etcd;
+mod guest;
 mod upstream;
 
 use std::time::Instant;
@@ -14,6 +17,11 @@ use clap::{
 use self::bench::Bench;
 
 const SUITES: &[Suite] = &[
+    Suite::new("guest", "Containers on cgroup v2, AppArmor and SELinux, in qemu", guest::run),
+    Suite::new("oci-runtime", "Containers that runc makes", containers::oci_runtime),
+    Suite::new("density", "110 pods on a node, and 500 starts and deletions", containers::density),
+    Suite::new("etcd-store", "The store's contract, on etcd", etcd::store),
+    Suite::new("etcd-servers", "Several servers on one etcd, killed and cut off under load", etcd::servers),
     Suite::new("upstream-server", "Our controllers and scheduler against upstream's API server", upstream::server),
     Suite::new("upstream-controllers", "Upstream's controllers and scheduler against ours", upstream::controllers),
 ];
