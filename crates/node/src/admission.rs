@@ -1,15 +1,14 @@
 //! Whether the node takes a pod. A pod can be bound without the scheduler, or on a stale view of the node.
 
 use coracle_api::core::{Node, Pod};
-use coracle_rules::{HostPort, NodeRequirement, Resources, untolerated};
+use coracle_rules::{HostPort, NodeRequirement, Resources, Shortage, untolerated};
 
 use crate::platform::Machine;
-use crate::unsupported;
 
 /// What a pod holds of the node until it ends.
 #[derive(Debug)]
 pub struct Claim {
-    resources: Resources,
+    pub resources: Resources,
     ports: Vec<HostPort>,
 }
 
@@ -25,16 +24,11 @@ pub fn refusal(pod: &Pod, machine: &dyn Machine, node: &Node, held: &[&Claim]) -
     if let Some(message) = machine.unsupported(pod) {
         return refuse("Unsupported", message);
     }
-    if let Some(name) = unsupported::unsafe_sysctl(pod) {
-        return refuse("SysctlForbidden", format!("forbidden sysctl: {name:?} not allowlisted"));
-    }
     let (claim, allocatable) = (Claim::of(pod), Resources::from(&node.status.allocatable));
     let mut used = Resources::default();
     held.iter().for_each(|other| used += &other.resources);
     if let Some(short) = claim.resources.shortages(&used, &allocatable).next() {
-        let amounts = format!("requested: {}, used: {}, capacity: {}", short.requested, short.used, short.capacity);
-        let message = format!("Node didn't have enough resource: {}, {amounts}", short.resource);
-        return refuse(&format!("OutOf{}", short.resource), message);
+        return refuse(&format!("OutOf{}", short.resource), describe(&short));
     }
     if !NodeRequirement::of(&pod.spec).matches(&node.metadata.name, &node.metadata.labels) {
         return refuse("NodeAffinity", "The node does not match the pod's node selector or affinity".into());
@@ -44,6 +38,10 @@ pub fn refusal(pod: &Pod, machine: &dyn Machine, node: &Node, held: &[&Claim]) -
     }
     let taint = untolerated(&node.spec.taints, &["NoExecute"], &pod.spec.tolerations).next()?;
     refuse("TaintToleration", format!("The pod does not tolerate the node's taint {}", taint.key))
+}
+
+pub fn describe(Shortage { resource, requested, used, capacity }: &Shortage) -> String {
+    format!("Node didn't have enough resource: {resource}, requested: {requested}, used: {used}, capacity: {capacity}")
 }
 
 #[cfg(test)]
@@ -64,9 +62,7 @@ mod tests {
             ("nodeSelector: {disk: ssd}", None),
             ("nodeSelector: {disk: tape}", Some("NodeAffinity")),
             (on_port, Some("NodePorts")),
-            ("hostUsers: false", Some("Unsupported")),
-            ("securityContext: {sysctls: [{name: net/ipv4/tcp_syncookies}]}", None),
-            ("securityContext: {sysctls: [{name: kernel.msgmax}]}", Some("SysctlForbidden")),
+            ("os: {name: windows}", Some("Unsupported")),
         ] {
             let reason = refusal(&pod(spec), &Host { data_dir: "/".into() }, &node, &[&held[0], &held[1]])
                 .map(|(reason, _)| reason);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::path::Path;
 
 use coracle_api::Quantity;
@@ -10,9 +10,9 @@ use coracle_api::core::NodeSystemInfo;
 use coracle_api::table::KUBERNETES_VERSION;
 use rustix::system::uname;
 
-const MOST_PODS: i64 = 110;
-/// Kept back from pods, and the level under which the node reports memory pressure.
-const RESERVED_MEMORY: i64 = 100 << 20;
+use crate::usage::machine;
+
+pub const MOST_PODS: i64 = 110;
 
 /// The machine's name as a node's name.
 pub fn host_name() -> String {
@@ -29,6 +29,22 @@ pub fn host_address() -> Ipv4Addr {
         Some(address).filter(|address| !address.is_link_local() && !address.is_unspecified())
     };
     neighbours(&text("/proc/net/route")).into_iter().find_map(source).unwrap_or(Ipv4Addr::LOCALHOST)
+}
+
+/// The first lasting global IPv6 address that is not on a link of Coracle's, those on a link with a default route first.
+pub fn host_ipv6_address() -> Option<Ipv6Addr> {
+    const TEMPORARY_FAILED_OR_DEPRECATED: u32 = 0x01 | 0x08 | 0x20;
+    let routes = text("/proc/net/ipv6_route");
+    let is_uplink = |link: &str| {
+        let mut to_anywhere = routes.lines().filter(|route| route.split_whitespace().nth(1) == Some("00"));
+        to_anywhere.any(|route| route.split_whitespace().last() == Some(link))
+    };
+    let parse = |line: &str| {
+        let [address, _, _, "00", flags, link] = *line.split_whitespace().collect::<Vec<_>>() else { return None };
+        let lasts = u32::from_str_radix(flags, 16).ok()? & TEMPORARY_FAILED_OR_DEPRECATED == 0;
+        (lasts && !link.starts_with("coracle")).then_some((!is_uplink(link), u128::from_str_radix(address, 16).ok()?))
+    };
+    text("/proc/net/if_inet6").lines().filter_map(parse).min().map(|(_, address)| address.into())
 }
 
 /// An address behind each route that is not Coracle's own, the default routes first.
@@ -52,38 +68,16 @@ pub fn capacity(data_dir: &Path) -> BTreeMap<String, Quantity> {
     let disk = rustix::fs::statvfs(data_dir).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize));
     BTreeMap::from([
         ("cpu".into(), Quantity::from_units(cpus)),
-        ("memory".into(), Quantity::from_bytes(memory_bytes("MemTotal:"))),
+        ("memory".into(), Quantity::from_bytes(machine::memory().total.cast_signed())),
         ("ephemeral-storage".into(), Quantity::from_bytes(disk.try_into().unwrap_or(i64::MAX))),
         ("pods".into(), Quantity::from_units(MOST_PODS)),
     ])
-}
-
-pub fn allocatable(capacity: &BTreeMap<String, Quantity>) -> BTreeMap<String, Quantity> {
-    let mut allocatable = capacity.clone();
-    if let Some(memory) = allocatable.get_mut("memory") {
-        *memory = Quantity::from_bytes((memory.value() - RESERVED_MEMORY).max(0));
-    }
-    allocatable
-}
-
-/// What the machine is running out of.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pressure {
-    pub memory: bool,
-    pub disk: bool,
-    pub pids: bool,
-}
-
-impl Pressure {
-    pub fn measure(data_dir: &Path) -> Self {
-        let tasks = text("/proc/loadavg").split(['/', ' ']).nth(4).and_then(|count| count.parse::<u64>().ok());
-        let most_tasks = text("/proc/sys/kernel/threads-max").parse::<u64>().ok();
-        Self {
-            memory: memory_bytes("MemAvailable:") < RESERVED_MEMORY,
-            disk: rustix::fs::statvfs(data_dir).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 28),
-            pids: tasks.zip(most_tasks).is_some_and(|(tasks, most)| tasks > most / 10 * 9),
-        }
-    }
+    .into_iter()
+    .chain(coracle_runtime::huge_page_pools().into_iter().map(|(size, count)| {
+        let bytes = |count: u64| Quantity::from_bytes(size.saturating_mul(count).try_into().unwrap_or(i64::MAX));
+        (format!("hugepages-{}", bytes(1)), bytes(count))
+    }))
+    .collect()
 }
 
 pub fn system_info(runtime: &str) -> NodeSystemInfo {
@@ -122,12 +116,6 @@ fn architecture() -> &'static str {
         "powerpc64" if cfg!(target_endian = "little") => "ppc64le",
         other => other,
     }
-}
-
-fn memory_bytes(label: &str) -> i64 {
-    let table = text("/proc/meminfo");
-    let kibibytes = table.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
-    kibibytes.unwrap_or(0_i64).saturating_mul(1024)
 }
 
 /// The text of a file, or nothing on a machine that lacks it.

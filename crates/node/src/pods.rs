@@ -1,62 +1,33 @@
 //! Follows the pods that are bound to this node, admits each, and gives it a worker.
 
+mod preemption;
+mod resize;
+
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use coracle_api::core::{Node, Pod};
 use coracle_api::{ApiError, Object};
-use coracle_client::{Backoff, Cache, Entry, Informers, Key, Selection, WorkQueue};
-use coracle_rules::has_ended;
+use coracle_client::{Backoff, Entry, Key, WorkQueue};
 use tokio::sync::watch;
 use tokio::task::{Id, JoinSet};
 
 use crate::admission::{self, Claim};
 use crate::context::Context;
-use crate::lifecycle::Rejection;
+use crate::lifecycle::{Allocation, Rejection};
+pub use crate::pod_cache::PodCache;
+use crate::pod_cache::Standing;
 use crate::registration::OwnNode;
-use crate::{api, cleanup, worker};
+use crate::{cleanup, worker};
 
 /// A controller replaces a failed pod at once, so failing each replacement at once would fill the store with them.
 const REJECTION_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(600) };
 const AFTER_PANIC: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
-    Active,
-    Ended,
-    Rejected,
-}
-
-/// The pods that are bound to this node.
-#[derive(Clone)]
-pub struct PodCache(Cache<Standing>);
-
-impl PodCache {
-    pub fn new(informers: &Informers, node: &str) -> Self {
-        Self(informers.cache(Selection::all().field("spec.nodeName", node), |pod: &Pod| {
-            Some(match has_ended(pod) {
-                false => Standing::Active,
-                true if pod.status.container_statuses.is_empty() => Standing::Rejected,
-                true => Standing::Ended,
-            })
-        }))
-    }
-}
-
-impl api::Pods for PodCache {
-    fn get(&self, namespace: &str, name: &str) -> Option<Pod> {
-        self.0.get(&Key::new(namespace, name))?.object.decode().ok()
-    }
-
-    fn list(&self) -> Vec<Pod> {
-        self.0.list().iter().filter_map(|entry| entry.object.decode().ok()).collect()
-    }
-}
-
 pub struct Dispatcher {
     node: Arc<Context>,
-    pods: Cache<Standing>,
+    pods: PodCache,
     own_node: OwnNode,
     queue: WorkQueue<Key>,
     workers: HashMap<Key, Handle>,
@@ -69,13 +40,14 @@ pub struct Dispatcher {
 struct Handle {
     uid: String,
     updates: watch::Sender<Object>,
+    allocation: watch::Sender<Allocation>,
     claim: Option<Claim>,
     /// `None` after the worker has panicked.
     task: Option<Id>,
 }
 
 impl Dispatcher {
-    pub fn new(node: Arc<Context>, PodCache(pods): PodCache) -> Self {
+    pub fn new(node: Arc<Context>, pods: PodCache) -> Self {
         let adopted = node.runtime.sandboxes().into_iter().map(|sandbox| sandbox.config.uid).collect();
         let (own_node, queue) = (OwnNode::follow(&node), WorkQueue::default());
         Self { node, pods, own_node, queue, workers: HashMap::new(), tasks: JoinSet::new(), adopted }
@@ -100,10 +72,11 @@ impl Dispatcher {
 
     /// Clears away the pods that were deleted while no node ran, and queues the rest in the order of their rights.
     fn take_stock(&mut self) {
-        let mut pods = self.pods.list();
+        let mut pods = self.pods.entries();
         let mut orphans = self.adopted.clone();
         orphans.extend(self.node.storage.pod_uids());
         orphans.extend(self.node.network.attached().into_iter().map(|(uid, _)| uid));
+        orphans.extend(self.node.devices.iter().flat_map(|devices| devices.pod_uids()));
         for pod in &pods {
             orphans.remove(pod.object.meta().uid());
         }
@@ -117,17 +90,20 @@ impl Dispatcher {
             self.queue.add(pod.key.clone());
         }
         let queue = self.queue.clone();
-        self.pods.on_change(move |old, new| old.or(new).into_iter().for_each(|pod| queue.add(pod.key.clone())));
+        self.pods.on_change(move |key| queue.add(key.clone()));
     }
 
     async fn dispatch(&mut self, key: &Key) -> Result<(), ApiError> {
-        let entry = self.pods.get(key);
+        let entry = self.pods.entry(key);
+        if self.workers.get(key).is_some_and(|handle| !self.holds(key, handle)) {
+            self.retry_deferred_resizes();
+        }
         if let (Some(handle), Some(entry)) = (self.workers.get(key), &entry)
             && handle.task.is_some()
             && handle.uid == entry.object.meta().uid()
         {
             handle.updates.send_replace(entry.object.clone());
-            return Ok(());
+            return self.consider_resize(key, entry).await;
         }
         if let Some(abandoned) = self.workers.remove(key).filter(|handle| handle.task.is_none())
             && entry.as_ref().is_none_or(|entry| entry.object.meta().uid() != abandoned.uid)
@@ -137,30 +113,55 @@ impl Dispatcher {
         let Some(entry) = entry else { return Ok(()) };
         let pod: Pod = entry.object.decode()?;
         let is_settled = self.adopted.remove(&pod.metadata.uid) || entry.summary != Standing::Active;
-        let rejection = if is_settled { None } else { self.judge(&pod, &entry).await? };
-        let claim = rejection.is_none().then(|| Claim::of(&pod));
+        let verdict = if is_settled { Ok(Vec::new()) } else { self.judge(&pod, &entry).await? };
+        let (rejection, victims) = (verdict.clone().err(), verdict.unwrap_or_default());
+        let sandboxes = if is_settled { self.node.sandboxes_of(&pod.metadata.uid) } else { Vec::new() };
+        let allocation = Allocation::recalled(&pod, &sandboxes);
+        if allocation.judged.is_none() {
+            // Its resize is judged once the other adopted pods hold their room.
+            self.queue.add(key.clone());
+        }
+        let (uid, claim) = (pod.metadata.uid.clone(), rejection.is_none().then(|| resize::claim(pod, &allocation)));
+        let (allocation, granted) = watch::channel(allocation);
         let (updates, receiver) = watch::channel(entry.object.clone());
-        let task = Some(self.tasks.spawn(worker::run(self.node.clone(), receiver, rejection)).id());
-        self.workers.insert(key.clone(), Handle { uid: pod.metadata.uid, updates, claim, task });
+        let worker = worker::run(self.node.clone(), receiver, granted, rejection);
+        let task = Some(self.tasks.spawn(preemption::after(self.node.clone(), victims, Box::pin(worker))).id());
+        self.workers.insert(key.clone(), Handle { uid, updates, allocation, claim, task });
         Ok(())
     }
 
-    async fn judge(&self, pod: &Pod, entry: &Entry<Standing>) -> Result<Option<Rejection>, ApiError> {
-        // The cache may know of an end or a deletion whose turn in the queue has not come.
-        let holds = |key, handle: &Handle| {
-            self.pods.get(key).is_some_and(|it| it.summary == Standing::Active && it.object.meta().uid() == handle.uid)
-        };
-        let held = self.workers.iter().filter(|(key, handle)| holds(key, handle));
-        let held: Vec<_> = held.filter_map(|(_, handle)| handle.claim.as_ref()).collect();
-        let refusal = |node: &Node| admission::refusal(pod, &*self.node.machine, node, &held);
+    /// The pods that were admitted and have not ended.
+    fn holders(&self) -> impl Iterator<Item = &Handle> {
+        self.workers.iter().filter(|(key, handle)| self.holds(key, handle)).map(|(_, handle)| handle)
+    }
+
+    /// The cache may know of an end or a deletion whose turn in the queue has not come.
+    fn holds(&self, key: &Key, handle: &Handle) -> bool {
+        let entry = self.pods.entry(key).filter(|_| handle.claim.is_some());
+        entry.is_some_and(|it| it.summary == Standing::Active && it.object.meta().uid() == handle.uid)
+    }
+
+    /// Why `pod` could not run even if the pods with the uids `gone` had ended.
+    fn refusal(&self, pod: &Pod, node: &Node, gone: &[String]) -> Option<(String, String)> {
+        let held = self.holders().filter(|handle| !gone.contains(&handle.uid));
+        let held: Vec<_> = held.filter_map(|handle| handle.claim.as_ref()).collect();
+        let pressure = *self.node.evictions.pressure.borrow();
+        let forbidden = pressure.refusal(pod).or_else(|| self.node.config.settings.containers.refusal(pod));
+        forbidden.or_else(|| admission::refusal(pod, &*self.node.machine, node, &held))
+    }
+
+    /// A pod that is admitted comes with the uids of those that must stop before it starts.
+    async fn judge(&self, pod: &Pod, entry: &Entry<Standing>) -> Result<Result<Vec<String>, Rejection>, ApiError> {
         let cached = self.own_node.get().map(|node| node.decode::<Node>()).transpose()?;
-        if cached.is_some_and(|node| refusal(&node).is_none()) {
-            return Ok(None);
+        if cached.is_some_and(|node| self.refusal(pod, &node, &[]).is_none()) {
+            return Ok(Ok(Vec::new()));
         }
         // A rejection is final, so it does not rest on a cache.
-        let node = self.node.client.api::<Node>("").get(&self.node.config.name).await?;
+        let mut node = self.node.client.api::<Node>("").get(&self.node.config.name).await?;
+        self.node.devices.iter().for_each(|devices| devices.expect_in(&mut node));
         let fail_at = SystemTime::now() + self.rejection_delay(&entry.object);
-        Ok(refusal(&node).map(|(reason, message)| Rejection { reason, message, fail_at }))
+        let Some((reason, message)) = self.refusal(pod, &node, &[]) else { return Ok(Ok(Vec::new())) };
+        Ok(self.preempt_for(pod, &node).ok_or(Rejection { reason, message, fail_at }))
     }
 
     fn rejection_delay(&self, pod: &Object) -> Duration {

@@ -2,11 +2,9 @@
 
 use coracle_api::core::{ContainerStatus, PodCondition, PodStatus};
 
-use super::View;
 use super::view::{Role, Slot};
+use super::{Step, View, sizes};
 use crate::time::to_api;
-
-const RESIZE_PENDING: &str = "PodResizePending";
 
 #[derive(Clone, Default)]
 struct Finding {
@@ -35,7 +33,8 @@ pub(super) fn conditions(view: &View, status: &PodStatus) -> Vec<PodCondition> {
     let containers_ready = containers_ready(view, status);
     let has_network = view.ready_sandbox().zip(view.memory.network.as_ref()).is_some_and(|(a, (b, _))| a.id == *b);
     let own = [
-        (RESIZE_PENDING, resize_pending(view, status)),
+        (sizes::PENDING, resize_pending(view)),
+        ("PodResizeInProgress", resize_in_progress(view)),
         ("PodReadyToStartContainers", Some(Finding::plain(has_network))),
         ("Initialized", Some(initialized(view, status))),
         ("Ready", Some(if containers_ready.holds { readiness_gates(view) } else { containers_ready.clone() })),
@@ -99,15 +98,18 @@ fn readiness_gates(view: &View) -> Finding {
     Finding { holds: false, reason: "ReadinessGatesNotReady", message }
 }
 
-/// Tells the pod's owner that new resources in the spec are not in force.
-fn resize_pending(view: &View, status: &PodStatus) -> Option<Finding> {
-    let differs = |slot: &Slot| {
-        let actual = status_of(status, slot).and_then(|found| found.resources.as_deref());
-        actual.is_some_and(|actual| *actual != slot.spec.resources)
-    };
-    view.containers.iter().any(|slot| slot.running().is_some() && differs(slot)).then(|| Finding {
-        holds: true,
-        reason: "Infeasible",
-        message: "This node cannot resize a running container".into(),
+/// New sizes that the node has not granted.
+fn resize_pending(view: &View) -> Option<Finding> {
+    let refusal = view.memory.resize_refusal.as_ref().filter(|_| !view.is_ending())?;
+    Some(Finding { holds: true, reason: refusal.reason(), message: refusal.message.clone() })
+}
+
+/// Sizes that are granted and not yet in force.
+fn resize_in_progress(view: &View) -> Option<Finding> {
+    let sandbox = view.ready_sandbox().filter(|_| !view.is_ending())?;
+    let Some(resize) = view.resize() else { return view.awaits_restart_to_resize().then(|| Finding::plain(true)) };
+    Some(match view.memory.setback(&Step::Resize(sandbox.id.clone(), resize)) {
+        Some(setback) => Finding { holds: true, reason: "Error", message: setback.failure.message.clone() },
+        None => Finding::plain(true),
     })
 }

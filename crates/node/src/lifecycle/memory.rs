@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
 use coracle_client::Backoff;
-use coracle_runtime::{ContainerId, SandboxId, SandboxStatus};
+use coracle_runtime::{ContainerId, Resize, SandboxId, SandboxStatus};
 
-use super::{Action, StopCause};
+use super::{Action, Eviction, ResizeRefusal, StopCause};
 
 /// For crashes and failed pulls, as upstream.
 pub(super) const SLOW_BACKOFF: Backoff = Backoff { first: Duration::from_secs(10), longest: Duration::from_secs(300) };
@@ -17,10 +17,14 @@ const QUICK_BACKOFF: Backoff = Backoff { first: Duration::from_millis(500), long
 pub struct Memory {
     /// When this worker first saw the pod.
     pub since: SystemTime,
+    /// The ceiling of the waits after crashes and failed pulls.
+    pub longest_backoff: Duration,
     pub rejection: Option<Rejection>,
+    pub eviction: Option<Eviction>,
+    pub resize_refusal: Option<ResizeRefusal>,
     pub volumes: VolumeState,
     /// The sandbox that is on the network, and the pod's address.
-    pub network: Option<(SandboxId, IpAddr)>,
+    pub network: Option<(SandboxId, Vec<IpAddr>)>,
     pub busy: Option<Step>,
     pub(super) failures: Vec<(Step, Setback)>,
     /// The containers that the node has asked to stop, and when each is killed.
@@ -56,6 +60,7 @@ pub enum Step {
     StartSandbox { attempt: u32 },
     Connect(SandboxId),
     Start(Launch),
+    Resize(SandboxId, Resize),
     RemoveContainer(ContainerId),
     RemoveSandbox(SandboxId),
     Release,
@@ -101,9 +106,10 @@ pub(super) struct Setback {
 }
 
 impl Setback {
-    pub fn retry_at(&self) -> SystemTime {
+    pub fn retry_at(&self, ceiling: Duration) -> SystemTime {
         let backoff = if self.failure.reason == Failure::PULL { SLOW_BACKOFF } else { QUICK_BACKOFF };
-        self.at + backoff.delay(self.earlier)
+        // No ceiling lets a registry be asked more often than at first.
+        self.at + backoff.delay(self.earlier).min(ceiling.max(backoff.first))
     }
 }
 
@@ -134,7 +140,7 @@ pub enum Notice {
 #[derive(Debug)]
 pub enum Outcome {
     VolumesMounted,
-    Connected(SandboxId, IpAddr),
+    Connected(SandboxId, Vec<IpAddr>),
     StepDone,
     StepFailed(Failure),
     Probed(ContainerId, Health),
@@ -144,7 +150,10 @@ impl Memory {
     pub fn new(since: SystemTime, rejection: Option<Rejection>) -> Self {
         Self {
             since,
+            longest_backoff: SLOW_BACKOFF.longest,
             rejection,
+            eviction: None,
+            resize_refusal: None,
             volumes: VolumeState::Unmounted,
             network: None,
             busy: None,
@@ -177,8 +186,8 @@ impl Memory {
     pub fn record(&mut self, outcome: Outcome, now: SystemTime) {
         match outcome {
             Outcome::VolumesMounted => self.volumes = VolumeState::Mounted,
-            Outcome::Connected(sandbox, address) => {
-                self.network = Some((sandbox, address));
+            Outcome::Connected(sandbox, addresses) => {
+                self.network = Some((sandbox, addresses));
                 self.end_step(None, now);
             }
             Outcome::StepDone => self.end_step(None, now),
@@ -192,6 +201,7 @@ impl Memory {
         let earlier = self.setback(&step).map_or(0, |setback| setback.earlier.saturating_add(1));
         self.failures.retain(|(failed, _)| match (failed, &step) {
             (Step::Start(failed), Step::Start(launch)) => failed.name != launch.name,
+            (Step::Resize(..), Step::Resize(..)) => false,
             _ => *failed != step,
         });
         match failure {

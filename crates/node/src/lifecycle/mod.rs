@@ -5,15 +5,19 @@
 //! and from the last status, never from the memory.
 
 mod conditions;
+mod eviction;
 mod memory;
 mod plan;
 mod runs;
 #[cfg(test)]
 mod scenarios;
+mod sizes;
 mod status;
 mod view;
 
+pub use eviction::Eviction;
 pub use memory::{Failure, Health, Launch, Memory, Notice, Outcome, ProbeFailure, Rejection, Step, VolumeState};
 pub use plan::{Action, LEAST_GRACE, Stop, StopCause, plan};
+pub use sizes::{Allocation, ResizeRefusal, Size};
 pub use status::{DEADLINE_MESSAGE, status};
 pub use view::{View, container_spec};

@@ -14,6 +14,8 @@ use crate::time::seconds;
 pub const LEAST_GRACE: Duration = Duration::from_secs(2);
 /// The latest run and the one before it, for `kubectl logs --previous`.
 const RUNS_KEPT: usize = 2;
+/// A server on a full disk cannot store a status until the pod that has filled it is cleared away.
+const REPORT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -53,6 +55,7 @@ pub enum StopCause {
     PodEnds { grace_ends: SystemTime },
     Probe(ProbeFailure),
     ImageChanged,
+    Resized,
 }
 
 pub fn plan(view: &View) -> Plan {
@@ -88,6 +91,7 @@ impl Planner<'_> {
             }
             Some(sandbox) => {
                 view.containers.iter().for_each(|slot| self.supervise(slot));
+                view.resize().into_iter().for_each(|resize| self.step(Step::Resize(sandbox.id.clone(), resize)));
                 if view.memory.volumes == VolumeState::Mounted {
                     self.start_containers(sandbox);
                 }
@@ -111,7 +115,7 @@ impl Planner<'_> {
             }
             let image = slot.spec.image.clone();
             let attempt = slot.latest().map_or(0, |run| run.status.attempt + 1);
-            let crashed = slot.latest().filter(|run| view.is_current(run) && !run.has_other_image(&image));
+            let crashed = slot.latest().filter(|run| view.is_current(run) && !slot.is_outdated(run));
             let crashes = crashed.map_or(0, |run| run.earlier_crashes().saturating_add(1));
             self.step(Step::Start(Launch { sandbox: sandbox.id.clone(), name, image, attempt, crashes }));
         }
@@ -133,6 +137,7 @@ impl Planner<'_> {
             Some(failure @ ProbeFailure::Startup) => (StopCause::Probe(failure), spec.startup_probe.as_ref()),
             Some(failure @ ProbeFailure::Liveness) => (StopCause::Probe(failure), spec.liveness_probe.as_ref()),
             None if run.has_other_image(&spec.image) => (StopCause::ImageChanged, None),
+            None if slot.has_outgrown(run) => (StopCause::Resized, None),
             None => return,
         };
         let grace = probe.and_then(|probe| probe.termination_grace_period_seconds);
@@ -163,7 +168,12 @@ impl Planner<'_> {
         if view.is_over() && !view.memory.released {
             self.step(Step::Release);
         }
-        let grace_ends = view.now + self.grace(view.pod.metadata.deletion_grace_period_seconds);
+        if view.memory.released && view.is_evicted() {
+            self.free_disk(ending);
+        }
+        let grace = self.grace(view.pod.metadata.deletion_grace_period_seconds);
+        let allowed = view.memory.eviction.as_ref().and_then(|eviction| eviction.grace);
+        let grace_ends = view.now + allowed.map_or(grace, |allowed| allowed.min(grace));
         let grace_ends = view.memory.grace_ends.map_or(grace_ends, |earlier| earlier.min(grace_ends));
         let running = || view.containers.iter().filter_map(|slot| Some((slot, slot.running()?)));
         let mut stopping: Vec<_> = running().filter(|(slot, _)| slot.role != Role::Sidecar).collect();
@@ -173,6 +183,21 @@ impl Planner<'_> {
         }
         for (slot, run) in stopping {
             self.stop(slot, run, grace_ends, StopCause::PodEnds { grace_ends });
+        }
+    }
+
+    /// Removes an evicted pod's containers, if possible after the API has been told how they ended.
+    fn free_disk(&mut self, ending: Ending) {
+        let view = self.view;
+        let containers = || view.sandboxes.iter().flat_map(|sandbox| &sandbox.containers);
+        let last_exit = containers().filter_map(|container| Some(container.exit.as_ref()?.finished_at)).max();
+        let due = last_exit.filter(|_| ending != Ending::Reported).map(|exit| exit + REPORT_PATIENCE);
+        if due.is_some_and(|due| due > view.now) {
+            return self.wake(due);
+        }
+        containers().for_each(|container| self.step(Step::RemoveContainer(container.id.clone())));
+        for sandbox in view.sandboxes.iter().filter(|sandbox| sandbox.containers.is_empty()) {
+            self.step(Step::RemoveSandbox(sandbox.id.clone()));
         }
     }
 
@@ -191,7 +216,7 @@ impl Planner<'_> {
 
     /// Takes `step` unless it is backing off or another one goes first.
     fn step(&mut self, step: Step) {
-        match self.view.memory.setback(&step).map(|setback| setback.retry_at()) {
+        match self.view.memory.setback(&step).map(|setback| setback.retry_at(self.view.memory.longest_backoff)) {
             Some(retry_at) if retry_at > self.view.now => self.wake(Some(retry_at)),
             _ if self.has_step => {}
             _ => {

@@ -58,8 +58,8 @@ impl Run<'_> {
     }
 
     /// The first restart comes at once.
-    pub fn restart_delay(&self) -> Duration {
-        self.earlier_crashes().checked_sub(1).map_or(Duration::ZERO, |earlier| SLOW_BACKOFF.delay(earlier))
+    pub fn restart_delay(&self, ceiling: Duration) -> Duration {
+        self.earlier_crashes().checked_sub(1).map_or(Duration::ZERO, |earlier| SLOW_BACKOFF.delay(earlier).min(ceiling))
     }
 }
 
@@ -117,6 +117,7 @@ fn recalled(reported: &core::ContainerStatus, lost_at: SystemTime) -> impl Itera
         image_id: reported.image_id.clone(),
         log_path: PathBuf::new(),
         started_at: started_at.map_or(UNIX_EPOCH, from_api),
+        user: None,
         exit: Some(exit),
     })
 }

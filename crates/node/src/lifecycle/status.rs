@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use coracle_api::core::{
     Container, ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStateWaiting, ContainerStatus,
-    HostIP, PodIP, PodStatus, VolumeMountStatus,
+    ContainerUser, HostIP, LinuxContainerUser, PodIP, PodStatus, VolumeMountStatus,
 };
-use coracle_runtime::ExitReason;
+use coracle_runtime::{ExitReason, RunAs};
 
 use super::conditions::conditions;
 use super::runs::{LOST_CODE, Run};
@@ -21,7 +21,7 @@ pub(super) const PULL_ERROR_SHOWN: Duration = Duration::from_secs(3);
 const LOST_REASON: &str = "ContainerStatusUnknown";
 
 /// The pod's last status with the node's part brought up to date. Container ids start with `runtime`.
-pub fn status(view: &View, host_address: IpAddr, runtime: &str) -> PodStatus {
+pub fn status(view: &View, host_addresses: &[IpAddr], runtime: &str) -> PodStatus {
     let mut status = view.pod.status.clone();
     if view.ending == Some(Ending::Reported) && view.sandboxes.is_empty() {
         return status;
@@ -40,12 +40,12 @@ pub fn status(view: &View, host_address: IpAddr, runtime: &str) -> PodStatus {
     if view.ending == Some(Ending::DeadlineExceeded) {
         (status.reason, status.message) = ("DeadlineExceeded".into(), DEADLINE_MESSAGE.into());
     }
-    status.host_ip = host_address.to_string();
-    status.host_ips = vec![HostIP { ip: status.host_ip.clone() }];
-    let address = view.memory.network.as_ref().map(|(_, address)| *address);
-    if let Some(address) = address.or(view.pod.spec.host_network.then_some(host_address)) {
-        status.pod_ip = address.to_string();
-        status.pod_ips = vec![PodIP { ip: status.pod_ip.clone() }];
+    status.host_ip = host_addresses[0].to_string();
+    status.host_ips = host_addresses.iter().map(|address| HostIP { ip: address.to_string() }).collect();
+    let addresses = view.memory.network.as_ref().map(|(_, addresses)| &addresses[..]);
+    if let Some(addresses @ [first, ..]) = addresses.or(view.pod.spec.host_network.then_some(host_addresses)) {
+        status.pod_ip = first.to_string();
+        status.pod_ips = addresses.iter().map(|address| PodIP { ip: address.to_string() }).collect();
     }
     let reporter = Reporter { view, runtime };
     status.init_container_statuses =
@@ -53,6 +53,9 @@ pub fn status(view: &View, host_address: IpAddr, runtime: &str) -> PodStatus {
     status.container_statuses = reporter.sorted_by_name(Role::Main);
     status.ephemeral_container_statuses = reporter.sorted_by_name(Role::Ephemeral);
     status.conditions = conditions(view, &status);
+    if let Some(eviction) = view.memory.eviction.as_ref().filter(|_| view.ending == Some(Ending::Evicted)) {
+        eviction.show_in(&mut status, view);
+    }
     status
 }
 
@@ -62,7 +65,11 @@ fn phase<'a>(view: &'a View) -> &'a str {
         Some(Ending::Reported) => &view.pod.status.phase,
         Some(ending) if view.is_over() => {
             let succeeded = main.all(|slot| slot.latest().is_some_and(Run::succeeded));
-            if succeeded && ending != Ending::DeadlineExceeded { "Succeeded" } else { "Failed" }
+            if succeeded && !matches!(ending, Ending::DeadlineExceeded | Ending::Evicted) {
+                "Succeeded"
+            } else {
+                "Failed"
+            }
         }
         _ if main.all(|slot| !slot.runs.is_empty()) => "Running",
         _ => "Pending",
@@ -109,10 +116,10 @@ impl Reporter<'_> {
         status.restart_count = run.status.attempt.try_into().unwrap_or(i32::MAX);
         status.image.clone_from(&run.status.image);
         status.image_id.clone_from(&run.status.image_id);
-        // A run keeps the resources that it started with.
-        let resources = slot.report_of(run).and_then(|reported| reported.resources.clone());
-        let resources = status.resources.insert(resources.unwrap_or_else(|| Box::new(slot.spec.resources.clone())));
-        status.allocated_resources = resources.requests.clone();
+        status.allocated_resources.clone_from(&slot.spec.resources.requests);
+        let resources = status.resources.insert(Box::new(slot.spec.resources.clone()));
+        slot.running().into_iter().for_each(|run| slot.size_of(run).set_in(resources));
+        status.user = run.status.user.as_ref().map(user).or_else(|| slot.report_of(run)?.user.clone());
         status
     }
 
@@ -121,7 +128,8 @@ impl Reporter<'_> {
         let (view, name) = (self.view, &slot.spec.name);
         let due = view.due_at(slot)?;
         if let Some(run) = slot.latest().filter(|_| due > view.now) {
-            let delay = coracle_api::Duration(run.restart_delay().as_nanos().try_into().unwrap_or(i64::MAX));
+            let delay = run.restart_delay(view.memory.longest_backoff);
+            let delay = coracle_api::Duration(delay.as_nanos().try_into().unwrap_or(i64::MAX));
             let pod = &view.pod.metadata;
             let pod = format!("{}_{}({})", pod.name, pod.namespace, pod.uid);
             return Some((
@@ -178,6 +186,12 @@ impl Reporter<'_> {
     fn id(&self, run: &Run) -> String {
         format!("{}://{}", self.runtime, run.id())
     }
+}
+
+fn user(RunAs { uid, gid, groups }: &RunAs) -> Box<ContainerUser> {
+    let supplemental_groups = groups.iter().map(|group| i64::from(*group)).collect();
+    let linux = LinuxContainerUser { uid: (*uid).into(), gid: (*gid).into(), supplemental_groups };
+    Box::new(ContainerUser { linux: Some(Box::new(linux)) })
 }
 
 fn waiting(reason: &str, message: String) -> ContainerState {

@@ -49,6 +49,7 @@ pub(super) enum Ending {
     DeadlineExceeded,
     Deleted,
     Rejected,
+    Evicted,
 }
 
 impl<'a> Slot<'a> {
@@ -62,6 +63,11 @@ impl<'a> Slot<'a> {
 
     pub fn is_init(&self) -> bool {
         matches!(self.role, Role::Init | Role::Sidecar)
+    }
+
+    /// Whether the spec has changed in a way that only a new run can follow.
+    pub fn is_outdated(&self, run: &Run) -> bool {
+        run.has_other_image(&self.spec.image) || self.has_outgrown(run)
     }
 
     /// The container's last status, if it is about `run`.
@@ -124,6 +130,8 @@ impl<'a> View<'a> {
             Some(Ending::Reported)
         } else if self.memory.rejection.is_some() {
             Some(Ending::Rejected)
+        } else if self.is_evicted() {
+            Some(Ending::Evicted)
         } else if self.active_deadline().is_some_and(|deadline| deadline <= finished_at.unwrap_or(self.now)) {
             Some(Ending::DeadlineExceeded)
         } else if finished_at.is_some() {
@@ -158,15 +166,15 @@ impl<'a> View<'a> {
     pub(super) fn due_at(&self, slot: &Slot) -> Option<SystemTime> {
         let Some(run) = slot.latest() else { return (!self.is_ending()).then_some(self.now) };
         let exit = run.exit().filter(|_| !self.is_ending())?;
-        let is_fresh_start = !self.is_current(run) || run.has_other_image(&slot.spec.image);
+        let is_fresh_start = !self.is_current(run) || slot.is_outdated(run);
         if slot.role == Role::Init && !self.is_current(run) {
             Some(self.now)
         } else if !self.restarts(slot, run) {
             None
-        } else if is_fresh_start || run.restart_delay().is_zero() {
+        } else if is_fresh_start || run.restart_delay(self.memory.longest_backoff).is_zero() {
             Some(self.now)
         } else {
-            Some(exit.finished_at + run.restart_delay())
+            Some(exit.finished_at + run.restart_delay(self.memory.longest_backoff))
         }
     }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use coracle_images::{ImageStore, Reclaimed};
-use coracle_runtime::Features;
 use coracle_network::{Network, PodName};
+use coracle_runtime::Features;
 use coracle_volumes::{PodVolumes, Volumes};
 
 use super::*;

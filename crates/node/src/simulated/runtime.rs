@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use coracle_api::core::Pod;
 use coracle_rules::is_sidecar;
 use coracle_runtime::{
-    Connection, ContainerConfig, ContainerId, ContainerStatus, Error, ExecConfig, Exit, ExitReason, Result, Runtime,
-    SandboxConfig, SandboxId, SandboxState, SandboxStatus, Session, Streams,
+    Connection, ContainerConfig, ContainerId, ContainerStatus, Detail, Error, ExecConfig, Exit, ExitReason, Resize, Result,
+    Runtime, SandboxConfig, SandboxId, SandboxState, SandboxStatus, SandboxUsage, Session, Streams,
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -146,6 +146,7 @@ impl Runtime for Simulated {
             image_id,
             log_path,
             started_at,
+            user: None,
             exit: None,
         };
         sandbox.send_modify(|status| status.containers.push(container));
@@ -162,6 +163,11 @@ impl Runtime for Simulated {
         Ok(id)
     }
 
+    async fn resize(&self, sandbox: &SandboxId, resize: Resize) -> Result<()> {
+        self.sandbox(sandbox)?.send_modify(|status| status.apply(resize));
+        Ok(())
+    }
+
     async fn stop_container(&self, container: &ContainerId, _: Duration) -> Result<()> {
         self.holder(container).inspect(|sandbox| end_in(sandbox, container, 0));
         Ok(())
@@ -171,6 +177,10 @@ impl Runtime for Simulated {
         self.holder(container)
             .inspect(|it| it.send_modify(|status| status.containers.retain(|it| it.id != *container)));
         Ok(())
+    }
+
+    async fn usage(&self, _: &SandboxId, _: Detail) -> Result<SandboxUsage> {
+        Ok(SandboxUsage::default())
     }
 
     /// Every command succeeds but `false`, with which a probe or a hook can be made to fail.

@@ -13,13 +13,13 @@ use std::collections::BTreeMap;
 
 use coracle_api::core::{Container, Pod};
 use coracle_images::ImageConfig;
-use coracle_runtime::{ContainerConfig, PidNamespace, SandboxConfig};
+use coracle_runtime::{ContainerConfig, PidNamespace, Resources, SandboxConfig};
 
 pub use self::env::{Environment, env_sources};
 pub use self::expand::expand;
-pub use self::mounts::{MountPlan, mounted_volumes, termination_log_name};
-pub use self::resources::pod_resources;
-pub use self::security::fs_group;
+pub use self::mounts::{MountPlan, mounted_volumes, termination_log_name, volume_devices, with_page_size};
+pub use self::resources::{container_resources, pod_resources, requests};
+pub use self::security::{APPARMOR_ANNOTATION, confines, fs_group};
 pub use self::services::ServiceLink;
 use crate::Config;
 
@@ -43,7 +43,10 @@ pub fn sandbox(pod: &Pod, config: &Config, attempt: u32) -> Result<SandboxConfig
         },
         sysctls: sysctls.map(|sysctl| (sysctl.name.clone(), sysctl.value.clone())).collect(),
         cgroup: resources::cgroup(pod),
-        resources: pod_resources(pod),
+        resources: Resources { pids_limit: config.settings.resources.pod_max_pids, ..pod_resources(pod) },
+        huge_pages: resources::huge_pages(&coracle_rules::Resources::limits_of(pod)),
+        user_namespace: spec.host_users == Some(false),
+        ..Default::default()
     })
 }
 
@@ -64,7 +67,8 @@ pub fn process(
         working_dir: or_image(&spec.working_dir, &image.working_dir).into(),
         user: security::user(pod, spec, &image.user)?,
         security: security::confinement(pod, spec)?,
-        resources: resources::container_resources(spec),
+        resources: container_resources(pod, spec),
+        huge_pages: resources::huge_pages(&resources::limits(pod, spec)),
         oom_score_adj: resources::oom_score_adj(pod, spec, node_memory),
         stop_signal: or_image(stop_signal.unwrap_or_default(), &image.stop_signal),
         stdin: spec.stdin,

@@ -1,9 +1,10 @@
 //! What is mounted into a container: its volumes, and the files that the node makes for it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use coracle_api::core::{Container, Pod, Volume, VolumeMount};
-use coracle_runtime::{Mount, Propagation};
+use coracle_runtime::{Device, Mount, Propagation};
 use coracle_volumes::{PodVolumes, Projection};
 
 use super::{Environment, dns, hosts};
@@ -14,10 +15,41 @@ use crate::{Config, host};
 pub fn mounted_volumes(pod: &Pod) -> impl Iterator<Item = &Volume> {
     let spec = &pod.spec;
     spec.volumes.iter().filter(|volume| {
-        let lasting = spec.init_containers.iter().chain(&spec.containers).map(|container| &container.volume_mounts);
-        let ephemeral = spec.ephemeral_containers.iter().map(|it| &it.ephemeral_container_common.volume_mounts);
-        lasting.chain(ephemeral).flatten().any(|mount| mount.name == volume.name)
+        let lasting = spec.init_containers.iter().chain(&spec.containers);
+        let ephemeral = spec.ephemeral_containers.iter().map(|it| &it.ephemeral_container_common);
+        (lasting.map(|it| (&it.volume_mounts, &it.volume_devices)))
+            .chain(ephemeral.map(|it| (&it.volume_mounts, &it.volume_devices)))
+            .flat_map(|(mounts, devices)| mounts.iter().map(|it| &it.name).chain(devices.iter().map(|it| &it.name)))
+            .any(|name| *name == volume.name)
     })
+}
+
+/// The devices of a container's block volumes. It blocks.
+pub fn volume_devices(volumes: &PodVolumes, pod: &Pod, spec: &Container) -> Result<Vec<Device>, String> {
+    let mut devices = Vec::new();
+    for wanted in &spec.volume_devices {
+        let volume = pod.spec.volumes.iter().find(|volume| volume.name == wanted.name);
+        let mounted = volume.and_then(|volume| volumes.mounted(volume)).filter(|mounted| !mounted.path.is_dir());
+        let mounted = mounted.ok_or_else(|| format!("volume {:?} is not mapped as a block device", wanted.name))?;
+        let (path, access) = (Path::new("/").join(&wanted.device_path), if mounted.read_only { "r" } else { "rwm" });
+        devices.extend(Device::of_host(&mounted.path, &path, access).map_err(|error| error.to_string())?);
+    }
+    Ok(devices)
+}
+
+/// The volume, with the size of the huge pages that its pod asks for in its medium if that leaves the size open.
+pub fn with_page_size(pod: &Pod, volume: &Volume) -> Result<Volume, String> {
+    let mut volume = volume.clone();
+    if let Some(empty) = volume.volume_source.empty_dir.as_mut().filter(|empty| empty.medium.starts_with("HugePages")) {
+        let containers = pod.spec.init_containers.iter().chain(&pod.spec.containers).map(|it| &it.resources);
+        let names = containers.chain(pod.spec.resources.as_deref()).flat_map(|it| it.limits.keys());
+        let media = names.filter_map(|name| name.strip_prefix("hugepages-")).map(|size| format!("HugePages-{size}"));
+        let mut media = BTreeSet::from_iter(media.filter(|it| empty.medium == "HugePages" || empty.medium == *it));
+        let only = media.pop_first().filter(|_| media.is_empty());
+        empty.medium =
+            only.ok_or_else(|| format!("medium {} must match one size of the pod's huge pages", empty.medium))?;
+    }
+    Ok(volume)
 }
 
 pub fn termination_log_name(container: &str, attempt: u32) -> String {
@@ -44,7 +76,7 @@ impl MountPlan<'_> {
         let mut mounts: Vec<_> = used.into_iter().map(|(_, mount)| mount).collect();
         for own in self.own_files().map_err(|error| error.to_string())? {
             if mounts.iter().all(|chosen| chosen.destination != own.destination) {
-                mounts.push(own);
+                mounts.push(Mount { relabel: true, ..own });
             }
         }
         self.make_nested_mount_points(&volumes, &mounts).map_err(|error| error.to_string())?;
@@ -63,17 +95,21 @@ impl MountPlan<'_> {
             let failed = |error| format!("failed to prepare subPath for volumeMount {:?}: {error}", mount.name);
             self.volumes.make_sub_path(volume, sub_path).map_err(failed)?;
         }
+        let persistent = self.volumes.mounted(volume);
+        let is_read_only = persistent.as_ref().is_some_and(|it| it.read_only) || Projection::of(volume).is_some();
         let mount = Mount {
             source: self.volumes.path(volume).map_err(|error| error.to_string())?,
             sub_path,
             destination: Path::new("/").join(&mount.mount_path),
-            read_only: mount.read_only || Projection::of(volume).is_some(),
+            read_only: mount.read_only || is_read_only,
             recursive_read_only: matches!(mount.recursive_read_only.as_deref(), Some("Enabled" | "IfPossible")),
             propagation: match mount.mount_propagation.as_deref() {
                 Some("HostToContainer") => Propagation::HostToContainer,
                 Some("Bidirectional") => Propagation::Bidirectional,
                 _ => Propagation::None,
             },
+            relabel: persistent.map_or(volume.volume_source.host_path.is_none(), |it| it.is_private),
+            ..Default::default()
         };
         Ok((volume, mount))
     }
@@ -124,5 +160,27 @@ impl MountPlan<'_> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::pod;
+
+    #[test]
+    fn an_empty_dir_of_huge_pages_needs_one_size_that_its_pod_asks_for() {
+        for (limits, medium, expected) in [
+            ("hugepages-2Mi: 2Mi", "HugePages", Some("HugePages-2Mi")),
+            ("hugepages-2Mi: 2Mi, hugepages-1Gi: 1Gi", "HugePages", None),
+            ("hugepages-2Mi: 2Mi, hugepages-1Gi: 1Gi", "HugePages-1Gi", Some("HugePages-1Gi")),
+            ("hugepages-2Mi: 2Mi", "HugePages-1Gi", None),
+            ("", "Memory", Some("Memory")),
+        ] {
+            let containers = format!("containers: [{{resources: {{limits: {{{limits}}}}}}}]");
+            let pod = pod(&format!("{containers}, volumes: [{{emptyDir: {{medium: {medium}}}}}]"));
+            let sized = with_page_size(&pod, &pod.spec.volumes[0]).ok().and_then(|it| it.volume_source.empty_dir);
+            assert_eq!(sized.as_ref().map(|empty| &*empty.medium), expected, "{limits} {medium}");
+        }
     }
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use coracle_api::Quantity;
 use coracle_api::core::{Container, Pod};
-use coracle_rules::Resources as Amounts;
-use coracle_runtime::Resources;
+use coracle_rules::{Resources as Amounts, is_sidecar};
+use coracle_runtime::{HugePages, Resources};
 
 pub fn cgroup(pod: &Pod) -> PathBuf {
     let class = match pod.status.qos_class.as_str() {
@@ -21,8 +21,27 @@ fn limit(amount: i64) -> Option<u64> {
     u64::try_from(amount).ok().filter(|amount| *amount > 0)
 }
 
-pub fn container_resources(spec: &Container) -> Resources {
-    let limits = Amounts::from(&spec.resources.limits);
+/// A container without a limit of its own shows that of its pod, from which programs size their heaps and pools.
+pub fn limits(pod: &Pod, spec: &Container) -> Amounts {
+    let mut limits = pod.spec.resources.as_ref().map(|own| own.limits.clone()).unwrap_or_default();
+    limits.extend(spec.resources.limits.clone().into_iter().filter(|(_, limit)| !limit.is_zero()));
+    Amounts::from(&limits)
+}
+
+pub fn huge_pages(limits: &Amounts) -> HugePages {
+    let of_size = |(name, bytes): (&String, &i64)| {
+        limit(name.strip_prefix("hugepages-")?.parse::<Quantity>().ok()?.value()).zip(limit(*bytes))
+    };
+    limits.other.iter().filter_map(of_size).collect()
+}
+
+/// What the spec asks for, whatever sizes the status shows.
+pub fn requests(pod: &Pod) -> Amounts {
+    Amounts::requested_by(&Pod { spec: pod.spec.clone(), ..Default::default() })
+}
+
+pub fn container_resources(pod: &Pod, spec: &Container) -> Resources {
+    let limits = limits(pod, spec);
     Resources {
         cpu_request_millis: limit(Amounts::from(&spec.resources.requests).milli_cpu).unwrap_or(0),
         cpu_limit_millis: limit(limits.milli_cpu),
@@ -41,7 +60,7 @@ pub fn pod_resources(pod: &Pod) -> Resources {
     };
     let limits = Amounts::limits_of(pod);
     Resources {
-        cpu_request_millis: limit(Amounts::requested_by(pod).milli_cpu).unwrap_or(0),
+        cpu_request_millis: limit(requests(pod).milli_cpu).unwrap_or(0),
         cpu_limit_millis: limit(limits.milli_cpu).filter(|_| is_limited("cpu")),
         memory_limit_bytes: limit(limits.memory).filter(|_| is_limited("memory")),
         pids_limit: None,
@@ -56,7 +75,13 @@ pub fn oom_score_adj(pod: &Pod, spec: &Container, node_memory: i64) -> i32 {
     if pod.status.qos_class == "BestEffort" {
         return 1000;
     }
-    let thousandths = Amounts::from(&spec.resources.requests).memory.saturating_mul(1000) / node_memory.max(1);
+    let asked = |spec: &Container| Amounts::from(&spec.resources.requests).memory;
+    let all = || pod.spec.init_containers.iter().chain(&pod.spec.containers);
+    // A sidecar must not be killed before all the containers that it serves.
+    let least = pod.spec.containers.iter().map(asked).min().filter(|_| is_sidecar(spec)).unwrap_or(0);
+    let of_pod = pod.spec.resources.as_ref().map_or(0, |own| Amounts::from(&own.requests).memory);
+    let unclaimed = all().map(asked).fold(of_pod, i64::saturating_sub).max(0) / (all().count() as i64).max(1);
+    let thousandths = asked(spec).max(least).saturating_add(unclaimed).saturating_mul(1000) / node_memory.max(1);
     1000 - i32::try_from(thousandths).unwrap_or(i32::MAX).clamp(1, 997)
 }
 
@@ -70,6 +95,17 @@ mod tests {
         let both = "{resources: {requests: {cpu: 100m}, limits: {cpu: 200m, memory: 1Ki}}}";
         let resources = pod_resources(&pod(&format!("containers: [{both}, {{resources: {{limits: {{cpu: 50m}}}}}}]")));
         assert_eq!(resources, Resources { cpu_request_millis: 100, cpu_limit_millis: Some(250), ..Default::default() });
+    }
+
+    #[test]
+    fn the_pods_own_resources_fill_in_for_its_containers() {
+        let pod = pod("resources: {requests: {memory: '500'}, limits: {cpu: '2', memory: 1Ki, hugepages-2Mi: 4Mi}},
+            containers: [{resources: {requests: {memory: '100'}, limits: {cpu: '1'}}}, {}]");
+        let spec = &pod.spec.containers[0];
+        let expected = Resources { cpu_limit_millis: Some(1000), memory_limit_bytes: Some(1024), ..Default::default() };
+        assert_eq!(container_resources(&pod, spec), expected);
+        assert_eq!(huge_pages(&limits(&pod, spec)), [(2 << 20, 4 << 20)].into());
+        assert_eq!(oom_score_adj(&pod, spec, 1000), 700);
     }
 
     #[test]

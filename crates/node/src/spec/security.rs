@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use coracle_api::core::{Container, Pod};
-use coracle_runtime::{Capabilities, Seccomp, Security, User};
+use coracle_api::core::{Container, Pod, SELinuxOptions};
+use coracle_runtime::{AppArmor, Capabilities, Features, SeLinux, Seccomp, Security, User};
 
 use crate::config::KUBELET_FOLDER;
+
+pub const APPARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
 pub fn fs_group(pod: &Pod) -> Option<u32> {
     pod.spec.security_context.as_ref()?.fs_group?.try_into().ok()
@@ -57,7 +59,39 @@ pub fn confinement(pod: &Pod, spec: &Container) -> Result<Security, String> {
         read_only_root: context.read_only_root_filesystem == Some(true),
         unmasked_proc: context.proc_mount.as_deref() == Some("Unmasked"),
         seccomp: seccomp(pod, spec)?,
+        app_armor: app_armor(pod, spec)?,
+        se_linux: se_linux(pod, spec, Features::of_host()),
     })
+}
+
+/// The API server turns the annotation into the field, but never sees a static pod.
+fn app_armor(pod: &Pod, spec: &Container) -> Result<AppArmor, String> {
+    let own = spec.security_context.as_ref().and_then(|context| context.app_armor_profile.as_ref());
+    let shared = pod.spec.security_context.as_ref().and_then(|context| context.app_armor_profile.as_ref());
+    let annotated = pod.metadata.annotations.get(&format!("{APPARMOR_ANNOTATION}{}", spec.name));
+    let (kind, name) = match (annotated.filter(|text| own.is_none() && !text.is_empty()), own.or(shared)) {
+        (Some(text), _) => text.split_once('/').unwrap_or((text, "")),
+        (None, Some(profile)) => (&*profile.r#type, profile.localhost_profile.as_deref().unwrap_or_default()),
+        (None, None) => return Ok(AppArmor::WhereAvailable),
+    };
+    match (kind, name) {
+        ("Unconfined" | "unconfined", _) => Ok(AppArmor::Unconfined),
+        ("RuntimeDefault", _) | ("runtime", "default") => Ok(AppArmor::RuntimeDefault),
+        ("Localhost" | "localhost", name) if !name.is_empty() => Ok(AppArmor::Localhost(name.into())),
+        _ => Err(format!("{kind:?} with {name:?} names no AppArmor profile")),
+    }
+}
+
+/// Whether the options ask for something that a host without SELinux does not give anyway.
+pub fn confines(options: &SELinuxOptions) -> bool {
+    *options != SELinuxOptions::default() && !matches!(&*options.r#type, "spc_t" | "unconfined_t")
+}
+
+fn se_linux(pod: &Pod, spec: &Container, host: Features) -> Option<SeLinux> {
+    let own = spec.security_context.as_ref().and_then(|context| context.se_linux_options.as_deref());
+    let options = own.or(pod.spec.security_context.as_ref().and_then(|context| context.se_linux_options.as_deref()))?;
+    let SELinuxOptions { user, role, r#type: kind, level } = options.clone();
+    (host.se_linux || confines(options)).then_some(SeLinux { user, role, kind, level })
 }
 
 fn seccomp(pod: &Pod, spec: &Container) -> Result<Seccomp, String> {
@@ -111,6 +145,30 @@ mod tests {
         ] {
             assert_eq!(confinement(&pod, &parse(own)).ok().map(|security| security.seccomp), expected, "{own}");
         }
+    }
+
+    #[test]
+    fn the_containers_app_armor_profile_wins_over_its_annotation_and_that_over_the_pods() {
+        let mut pod = pod("securityContext: {appArmorProfile: {type: RuntimeDefault}}");
+        pod.metadata.annotations.insert(format!("{APPARMOR_ANNOTATION}a"), "localhost/x/y".into());
+        for (own, expected) in [
+            ("name: b", AppArmor::RuntimeDefault),
+            ("name: a", AppArmor::Localhost("x/y".into())),
+            ("name: a, securityContext: {appArmorProfile: {type: Unconfined}}", AppArmor::Unconfined),
+        ] {
+            assert_eq!(app_armor(&pod, &parse(own)), Ok(expected), "{own}");
+        }
+        assert_eq!(app_armor(&Pod::default(), &Container::default()), Ok(AppArmor::WhereAvailable));
+    }
+
+    #[test]
+    fn se_linux_options_are_dropped_only_where_they_would_change_nothing() {
+        let pod = pod("securityContext: {seLinuxOptions: {level: 's0:c1'}}");
+        let unconfined = parse("securityContext: {seLinuxOptions: {type: spc_t}}");
+        let (without, with) = (Features::default(), Features { se_linux: true, ..Features::default() });
+        assert_eq!(se_linux(&pod, &Container::default(), without).unwrap().level, "s0:c1");
+        assert_eq!(se_linux(&pod, &unconfined, with), Some(SeLinux { kind: "spc_t".into(), ..SeLinux::default() }));
+        assert_eq!(se_linux(&pod, &unconfined, without), None);
     }
 
     #[test]

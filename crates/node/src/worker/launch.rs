@@ -72,7 +72,7 @@ async fn gather(
     events: &Events,
 ) -> Result<Inputs, Failure> {
     let features = ephemeral(pod, spec).and(context.node.machine.features());
-    if let Some(message) = features.and_then(|features| unsupported::in_ephemeral_container(pod, spec, features)) {
+    if let Some(message) = features.and_then(|features| unsupported::in_ephemeral_container(spec, features)) {
         return Err(Failure::config(message));
     }
     let image = pull::ensure(context, pod, spec, events).await?;

@@ -5,6 +5,7 @@
 
 mod credentials;
 mod launch;
+mod persistent;
 mod pod_context;
 mod projector;
 mod pull;
@@ -12,7 +13,6 @@ mod reporter;
 mod steps;
 mod stop;
 mod termination_message;
-mod tokens;
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -29,18 +29,26 @@ pub use self::pod_context::{Events, PodContext};
 use self::projector::Projector;
 use self::reporter::{Progress, Reporter};
 use crate::context::Context;
-use crate::lifecycle::{self, Action, DEADLINE_MESSAGE, Memory, Notice, Outcome, Rejection, Step, View, VolumeState};
+use crate::eviction::Orders;
+use crate::lifecycle::{
+    self, Action, Allocation, DEADLINE_MESSAGE, Memory, Notice, Outcome, Rejection, Step, View, VolumeState,
+};
 use crate::probes::Prober;
 use crate::time::sleep_until;
-use crate::{cleanup, probes};
+use crate::{cleanup, logs, probes};
 
 /// Looks after a pod until `updates` closes, and then removes all that is left of it.
-pub async fn run(node: Arc<Context>, updates: watch::Receiver<Object>, rejection: Option<Rejection>) {
+pub async fn run(
+    node: Arc<Context>,
+    updates: watch::Receiver<Object>,
+    allocation: watch::Receiver<Allocation>,
+    rejection: Option<Rejection>,
+) {
     let object = updates.borrow().clone();
     let uid = object.meta().uid().to_owned();
     let span = tracing::error_span!("pod", object = format!("{}/{}", object.namespace(), object.name()));
     match PodContext::new(node.clone(), &object) {
-        Ok(pod) => Worker::new(Arc::new(pod), updates, rejection).run().instrument(span.clone()).await,
+        Ok(pod) => Worker::new(Arc::new(pod), updates, allocation, rejection).run().instrument(span.clone()).await,
         Err(error) => return tracing::error!(parent: &span, %error, pod = uid, "cannot run a pod"),
     }
     cleanup::remove_pod(node, uid).instrument(span).await;
@@ -49,10 +57,13 @@ pub async fn run(node: Arc<Context>, updates: watch::Receiver<Object>, rejection
 struct Worker {
     context: Arc<PodContext>,
     updates: watch::Receiver<Object>,
+    allocation: watch::Receiver<Allocation>,
     /// The newest of the last update and the reply to the last write.
     object: Object,
     sandboxes: Vec<watch::Receiver<SandboxStatus>>,
+    evictions: watch::Receiver<Orders>,
     memory: Memory,
+    log_links: logs::Links,
     reporter: Reporter,
     projector: Option<Projector>,
     /// At most one. It is always awaited, since the runtime and the network must not be left half-way.
@@ -65,14 +76,22 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(context: Arc<PodContext>, mut updates: watch::Receiver<Object>, rejection: Option<Rejection>) -> Self {
+    fn new(
+        context: Arc<PodContext>,
+        mut updates: watch::Receiver<Object>,
+        allocation: watch::Receiver<Allocation>,
+        rejection: Option<Rejection>,
+    ) -> Self {
         let object = updates.borrow_and_update().clone();
         let mut worker = Self {
+            evictions: context.node.evictions.subscribe(),
             context,
             updates,
+            allocation,
             object,
             sandboxes: Vec::new(),
             memory: Memory::new(SystemTime::now(), rejection),
+            log_links: logs::Links::default(),
             reporter: Reporter::default(),
             projector: None,
             step: JoinSet::new(),
@@ -80,6 +99,7 @@ impl Worker {
             helpers: JoinSet::new(),
             findings: mpsc::channel(4),
         };
+        worker.memory.longest_backoff = worker.context.node.config.settings.max_restart_period;
         worker.find_sandboxes();
         worker.adopt_network();
         worker
@@ -96,7 +116,7 @@ impl Worker {
         let Some(sandbox) = self.sandboxes.last().map(watch::Receiver::borrow) else { return };
         if sandbox.state == SandboxState::Ready && !sandbox.containers.is_empty() {
             let attached = self.context.node.network.attached().into_iter().find(|(uid, _)| uid == self.context.uid());
-            self.memory.network = attached.map(|(_, address)| (sandbox.id.clone(), address.into()));
+            self.memory.network = attached.map(|(_, addresses)| (sandbox.id.clone(), addresses));
         }
     }
 
@@ -118,6 +138,9 @@ impl Worker {
     async fn observe(&mut self) -> Vec<SandboxStatus> {
         let sandboxes: Vec<_> = self.sandboxes.iter_mut().map(|sandbox| sandbox.borrow_and_update().clone()).collect();
         self.memory.forget_all_but(&sandboxes);
+        self.memory.eviction = self.evictions.borrow_and_update().get(self.context.uid()).cloned();
+        self.context.node.evictions.pod_changed.notify_one();
+        self.log_links.update(&sandboxes);
         for container in sandboxes.iter().flat_map(|sandbox| &sandbox.containers) {
             if container.exit.is_some() && !self.memory.termination_messages.contains_key(&container.id) {
                 let message = termination_message::read(&self.context, &self.object, container).await;
@@ -132,12 +155,17 @@ impl Worker {
         let (node, now) = (&self.context.node, SystemTime::now());
         let decoded = self.object.decode::<Pod>();
         let mut pod = decoded.inspect_err(|error| tracing::error!(%error, "cannot decode a pod")).ok()?;
+        self.memory.resize_refusal = {
+            let allocation = self.allocation.borrow_and_update();
+            allocation.apply(&mut pod);
+            allocation.refusal.clone()
+        };
         let view = View::new(&pod, &sandboxes, &self.memory, now);
         if view.is_ending() {
             self.ending.cancel();
         }
         let plan = lifecycle::plan(&view);
-        let status = lifecycle::status(&view, node.config.address, node.runtime.name());
+        let status = lifecycle::status(&view, &node.config.addresses(), node.runtime.name());
         let is_reported = status == pod.status;
         // The work below reads the pod's addresses from its status, which the API may not have been told yet.
         pod.status = status;
@@ -221,6 +249,8 @@ impl Worker {
                            }
                            Some(Ok(())) = changed(self.sandboxes.last_mut()) => return true,
                            Some(ended) = self.helpers.join_next() => unwind(ended),
+                           Ok(()) = self.evictions.changed() => return true,
+                           Ok(()) = self.allocation.changed() => return true,
                            () = sleep_until(wake_at) => return true,
                        }
         }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use coracle_api::core::Pod;
+use coracle_api::node::RuntimeClass;
 use coracle_runtime::{ContainerId, SandboxId};
 use tokio_util::sync::CancellationToken;
 
@@ -20,9 +21,13 @@ pub async fn run(context: Arc<PodContext>, pod: Arc<Pod>, step: Step, ending: Ca
         }
         Step::StartSandbox { attempt } => ("FailedCreatePodSandBox", start_sandbox(&context, &pod, attempt).await),
         Step::Connect(sandbox) => match connect(&context, &sandbox).await {
-            Ok(address) => return Outcome::Connected(sandbox, address),
+            Ok(addresses) => return Outcome::Connected(sandbox, addresses),
             Err(error) => ("FailedCreatePodSandBox", Err(error.to_string())),
         },
+        Step::Resize(sandbox, resize) => {
+            let resized = text(context.node.runtime.resize(&sandbox, resize).await);
+            ("ResizeError", resized.map(|()| context.events().normal("ResizeCompleted", "Pod resize completed")))
+        }
         Step::RemoveContainer(id) => ("FailedSync", text(remove_container(&context, &id).await)),
         Step::RemoveSandbox(id) => ("FailedSync", text(context.node.runtime.remove_sandbox(&id).await)),
         Step::Release => ("FailedKillPod", text(cleanup::release_pod(&context.node, context.uid()).await)),
@@ -44,13 +49,17 @@ async fn start_sandbox(context: &PodContext, pod: &Pod, attempt: u32) -> Result<
     if attempt > 0 {
         context.events().normal("SandboxChanged", "The pod's sandbox was lost, so a new one is made");
     }
-    let config = spec::sandbox(pod, &context.node.config, attempt)?;
+    let mut config = spec::sandbox(pod, &context.node.config, attempt)?;
+    if let Some(name) = pod.spec.runtime_class_name.as_deref().filter(|_| context.node.machine.features().is_some()) {
+        let class = context.node.client.api::<RuntimeClass>("").get(name).await.map_err(|error| error.to_string())?;
+        config.oci_runtime = context.node.config.settings.containers.oci_runtime(&class.handler)?;
+    }
     text(context.node.runtime.run_sandbox(config).await.map(drop))
 }
 
-async fn connect(context: &PodContext, sandbox: &SandboxId) -> Result<IpAddr, Error> {
+async fn connect(context: &PodContext, sandbox: &SandboxId) -> Result<Vec<IpAddr>, Error> {
     let node = &context.node;
-    Ok(node.network.attach(context.uid(), &*node.runtime, sandbox).await?.map_or(node.config.address, Into::into))
+    Ok(node.network.attach(context.uid(), &*node.runtime, sandbox).await?.unwrap_or_else(|| node.config.addresses()))
 }
 
 async fn remove_container(context: &PodContext, id: &ContainerId) -> Result<(), Error> {

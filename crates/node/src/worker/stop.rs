@@ -27,6 +27,9 @@ pub fn run(context: Arc<PodContext>, pod: &Pod, stop: Stop) -> impl Future<Outpu
             sleep_until(Some(stop.kill_at - LEAST_GRACE)).await;
         } else {
             events.normal("Killing", explain(&stop));
+            if matches!(stop.cause, StopCause::PodEnds { .. }) {
+                context.node.network.drain(context.uid()).await;
+            }
             if let Some((target, hook)) = hook
                 && let Ok(Err(cause)) = tokio::time::timeout(time_left(), target.run_hook(&hook)).await
             {
@@ -44,6 +47,7 @@ fn explain(Stop { name, cause, .. }: &Stop) -> String {
         StopCause::Probe(ProbeFailure::Startup) => restart("failed startup probe"),
         StopCause::Probe(ProbeFailure::Liveness) => restart("failed liveness probe"),
         StopCause::ImageChanged => restart("definition changed"),
+        StopCause::Resized => restart("resize requires restart"),
     }
 }
 

@@ -24,6 +24,19 @@ fn restarts_back_off_also_across_a_restart_of_the_node_until_a_run_is_long() {
 }
 
 #[test]
+fn no_restart_waits_longer_than_the_ceiling() {
+    check(
+        ALWAYS,
+        "ceiling 12, create | mount, sandbox, connect, start a#0 |
+         exit a 1           | start a#1             |
+         exit a 1           | event                 |
+         wake 10            | start a#2, remove a#0 |
+         exit a 1           | event                 |
+         wake 12            | start a#3, remove a#1 |",
+    );
+}
+
+#[test]
 fn on_failure_restarts_only_what_failed_and_then_succeeds() {
     check(
         "restartPolicy: OnFailure, containers: [{name: b}, {name: a}]",
@@ -204,12 +217,53 @@ fn a_rejected_pod_gets_its_event_at_once_and_fails_when_due() {
 }
 
 #[test]
-fn an_ephemeral_container_runs_once_and_a_resize_is_declined() {
+fn a_resize_is_made_in_place_or_by_a_restart_as_its_policy_says() {
+    check(
+        "restartPolicy: OnFailure, containers: [{name: a, resources: {limits: {cpu: '1', memory: 1Gi}},
+            resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]}]",
+        "create            | mount, sandbox, connect, start a#0 |
+         resize cpu 2      | resize 1            | Running Initialized Ready a:running
+         node-restarts     | mount, connect      |
+         resize memory 2Gi | stop a in 30        | Running PodResizeInProgress Initialized Ready a:running
+         exit a 0          | resize 0, start a#1 | Running Initialized Ready a:running<0#1",
+    );
+}
+
+#[test]
+fn a_resize_that_fails_stays_in_progress_and_is_tried_again() {
+    check(
+        ALWAYS,
+        "create                           | mount, sandbox, connect, start a#0 |
+         memory-in-use, resize memory 1Mi | fail resize | Running PodResizeInProgress Initialized Ready a:running
+         mended, wake 0.5                 | resize 1    | Running Initialized Ready a:running",
+    );
+}
+
+#[test]
+fn an_ephemeral_container_runs_once() {
     check(
         ALWAYS,
         "create   | mount, sandbox, connect, start a#0 |
          debug d  | start d#0 | Running Initialized Ready a:running d:running
-         exit d 1 |           | Running Initialized Ready a:running d:1
-         resize   |           | Running PodResizePending Initialized Ready a:running d:1",
+         exit d 1 |           | Running Initialized Ready a:running d:1",
+    );
+}
+
+#[test]
+fn an_evicted_pod_fails_however_it_ends_and_gives_back_its_disk() {
+    let start = "create | mount, sandbox, connect, start a#0 |
+                 evict  | stop a in 2 | Running Evicted DisruptionTarget Initialized Ready a:running";
+    let end = "exit a 0 | release, remove a#0, remove sandbox | Failed Evicted DisruptionTarget Initialized a:0";
+    check(ALWAYS, &format!("{start} \n {end}"));
+    check(ALWAYS, &format!("{start} \n node-restarts | stop a in 30 | \n {end}"));
+}
+
+#[test]
+fn a_pod_that_has_ended_loses_only_its_containers_to_an_eviction() {
+    check(
+        "restartPolicy: Never, containers: [{name: a}]",
+        "create   | mount, sandbox, connect, start a#0 |
+         exit a 0 | release                    |
+         evict    | remove a#0, remove sandbox | Succeeded Initialized a:0",
     );
 }

@@ -71,13 +71,20 @@ impl World {
             ["misconfigured", image] => drop(self.broken.insert(image.into(), Failure::config("no"))),
             ["mended"] => self.broken.clear(),
             ["image", image] => self.pod.spec.containers[0].image = image.into(),
-            ["resize"] => self.pod.spec.containers[0].resources = parse("limits: {cpu: '1'}"),
+            ["resize", name, limit] => {
+                self.pod.spec.containers[0].resources.limits.insert(name.into(), limit.parse().unwrap());
+            }
+            ["memory-in-use"] => drop(self.broken.insert("resize".into(), Failure::config("no"))),
             ["debug", name] => self.pod.spec.ephemeral_containers.push(parse(&format!("name: {name}"))),
             ["gate", name] => self.pod.status.conditions.push(parse(&format!("type: {name}, status: 'True'"))),
             ["reject", delay] => {
                 let fail_at = self.now + Duration::from_secs(delay.parse().unwrap());
                 self.memory.rejection = Some(Rejection { reason: "OutOfcpu".into(), message: String::new(), fail_at });
             }
+            ["evict"] => {
+                self.memory.eviction = Some(Eviction { is_disruption: true, ..Eviction::at_once("low".into()) })
+            }
+            ["ceiling", seconds] => self.memory.longest_backoff = Duration::from_secs(seconds.parse().unwrap()),
             ["node-restarts"] => self.memory = Memory::new(self.now, None),
             ["sandbox-dies"] => self.stop_sandboxes(),
             ["runtime-wiped"] => self.sandboxes.clear(),
@@ -108,7 +115,7 @@ impl World {
         for _ in 0..50 {
             self.memory.forget_all_but(&self.sandboxes);
             let view = View::new(&self.pod, &self.sandboxes, &self.memory, self.now);
-            let (plan, status) = (plan(&view), status(&view, config().address, "test"));
+            let (plan, status) = (plan(&view), status(&view, &config().addresses(), "test"));
             self.wake_at = plan.wake_at;
             if plan.actions.is_empty() && status == self.pod.status {
                 return done;
@@ -138,13 +145,25 @@ impl World {
 
     fn step(&mut self, step: Step) -> (String, Outcome) {
         let name = match step {
-            Step::Connect(sandbox) => return ("connect".into(), Outcome::Connected(sandbox, [10, 244, 0, 2].into())),
+            Step::Connect(sandbox) => {
+                return ("connect".into(), Outcome::Connected(sandbox, vec![[10, 244, 0, 2].into()]));
+            }
             Step::Start(launch) => match self.broken.get(&launch.image) {
                 Some(failure) => return (format!("fail {}", launch.name), Outcome::StepFailed(failure.clone())),
                 None => self.start(launch),
             },
+            Step::Resize(_, resize) => {
+                if let Some(failure) = self.broken.get("resize") {
+                    return ("fail resize".into(), Outcome::StepFailed(failure.clone()));
+                }
+                let name = format!("resize {}", resize.containers.len());
+                self.sandboxes.last_mut().unwrap().apply(resize);
+                name
+            }
             Step::StartSandbox { attempt } => {
-                let (id, config) = (SandboxId(attempt.to_string()), SandboxConfig { attempt, ..Default::default() });
+                let resources = crate::spec::pod_resources(&self.pod);
+                let config = SandboxConfig { attempt, resources, ..Default::default() };
+                let id = SandboxId(attempt.to_string());
                 self.sandboxes.push(SandboxStatus {
                     id,
                     config,
@@ -172,15 +191,17 @@ impl World {
 
     fn start(&mut self, launch: Launch) -> String {
         let id = format!("{}#{}", launch.name, launch.attempt);
+        let size = Size::of(&container_spec(&self.pod, &launch.name).unwrap().resources);
         self.sandboxes.last_mut().unwrap().containers.push(ContainerStatus {
             id: ContainerId(id.clone()),
-            labels: launch.labels(),
+            labels: launch.labels().into_iter().chain([size.label()]).collect(),
             name: launch.name,
             attempt: launch.attempt,
             image: launch.image,
             image_id: String::new(),
             log_path: Default::default(),
             started_at: self.now,
+            user: None,
             exit: None,
         });
         format!("start {id}")
@@ -189,7 +210,7 @@ impl World {
     /// The phase, the reason, the conditions of interest that hold, and each container as `NAME:STATE<LAST#RESTARTS`.
     fn summary(&self) -> String {
         let status = &self.pod.status;
-        let shown = ["Initialized", "Ready", "PodResizePending"];
+        let shown = ["DisruptionTarget", "Initialized", "Ready", "PodResizeInProgress"];
         let conditions = status.conditions.iter().filter(|it| it.status == "True" && shown.contains(&&*it.r#type));
         let state = |state: &core::ContainerState| match (&state.waiting, &state.running, &state.terminated) {
             (Some(waiting), ..) => Some(waiting.reason.clone()),
