@@ -1,6 +1,6 @@
 //! The commands and their flags.
 
-use std::{net::Ipv4Addr, num::NonZeroU32, path::PathBuf};
+use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use coracle_images::Reference;
@@ -71,9 +71,6 @@ pub struct Up {
     /// The port of the Kubernetes API
     #[arg(long, env = "CORACLE_PORT", default_value_t = 6443)]
     pub port: u16,
-    /// The address at which pods and other machines reach this one [default: that of its default route]
-    #[arg(long, env = "CORACLE_ADVERTISE_ADDRESS", value_name = "IP")]
-    pub advertise_address: Option<Ipv4Addr>,
     /// Further DNS names and addresses for the API's certificate
     #[arg(long, env = "CORACLE_TLS_SAN", value_delimiter = ',', value_name = "NAMES")]
     #[arg(value_parser = parse_certificate_name)]

@@ -63,13 +63,7 @@ async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Optio
     );
     let manifests: Vec<_> = options.apply.iter().map(|path| manifests::read(path)).collect::<Result<_>>()?;
     let mut machine = node::config(data_dir, &options.node, &options.without)?;
-    if let Some(chosen) = options.advertise_address {
-        let is_usable = !chosen.is_unspecified() && !chosen.is_multicast() && !chosen.is_link_local();
-        ensure!(is_usable, "--advertise-address must be an address at which others can reach this machine");
-        ensure!(machine.address.is_ipv4(), "--advertise-address is for IPv4; name an IPv6 address with --node-ip");
-        machine.address = chosen.into();
-    }
-    let may_move = options.advertise_address.is_none() && options.node.network.follows(machine.address);
+    let may_move = options.node.network.follows(machine.address);
     let (own_address, etcd) = (machine.address, options.store.config()?);
     machine.settings.enrolment.is_given_ranges = options.runs(Part::Controllers) || etcd.is_some();
     let is_member = coracle_membership::Member::has_joined(data_dir.path());

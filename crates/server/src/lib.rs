@@ -30,9 +30,11 @@ mod services;
 mod tests;
 mod tokens;
 mod upkeep;
+mod usage;
 
 pub use access::files::AccessFiles;
 pub use audit::{Config as AuditConfig, Destination as AuditLog};
 use caller::Caller;
+pub use coracle_store::{Backup, EtcdConfig, Home, Limits as StoreLimits};
 pub use flow::DEFAULT_SEATS;
 pub use server::{Config, Error, Server};

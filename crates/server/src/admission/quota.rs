@@ -193,6 +193,16 @@ impl Charge {
 }
 
 impl<'a> Share<'a> {
+    /// Fails if what other servers have stored meanwhile leaves no room for the write.
+    pub fn confirm(&self) -> Result<(), ApiError> {
+        let (call, mut books) = (&self.call, self.account.books.lock());
+        let objects = call.served().collection.snapshot();
+        self.write.charges.iter().try_for_each(|charge| {
+            let used = books.usage(call, charge).count(call, charge, &objects)?;
+            charge.fit(&used).map_err(|cause| ApiError::forbidden(call.resource(), call.name, cause))
+        })
+    }
+
     /// Makes each quota's status show the write, which was stored at `revision`. That is a write too, hence the box.
     pub fn publish(self, revision: Revision) -> BoxFuture<'a, ()> {
         Box::pin(async move {

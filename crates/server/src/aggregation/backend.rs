@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, sync::OnceLock};
 
 use coracle_api::{ApiError, apiregistration::APIServiceSpec, authentication::UserInfo};
-use coracle_pki::{Identity, Keys, tls};
+use coracle_pki::{Identity, Keys, Renewing, tls};
 use http::{HeaderMap, HeaderName, Request, Response, header, uri::Scheme};
 use hyper::body::Incoming;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -89,12 +89,12 @@ impl Backend {
     }
 
     fn connector(&self, keys: &Keys) -> Result<Relay, AnyError> {
-        let credential = keys.front_proxy.issue_client(&Identity::new(FRONT_PROXY, &[]))?;
+        let certificate = Renewing::client(&keys.front_proxy, &Identity::new(FRONT_PROXY, &[]))?;
         let tls = match &self.ca_bundle {
-            Some(bundle) => tls::outside_client_config(bundle, Some(&credential))?,
-            None => tls::unverified_client_config(Some(&credential))?,
+            Some(bundle) => tls::outside_client_config(bundle, None)?,
+            None => tls::unverified_client_config(None)?,
         };
-        Ok(Relay::new(tls, Some(self.service.server_name().try_into()?)))
+        Ok(Relay::new(certificate.identify(tls), Some(self.service.server_name().try_into()?)))
     }
 }
 

@@ -13,23 +13,30 @@ use ipnet::IpNet;
 use super::{Asset, EXTERNAL_NAME, HEADLESS, Reservation, candidates, families, refusal};
 use crate::catalog::Catalog;
 
-/// Claims the address that the Service asks for, or else gives it one. Its family must be settled.
-pub fn assign(service: &mut Service, catalog: &Catalog, reservation: &mut Reservation) -> Result<(), ApiError> {
+/// Claims the address that the Service asks for in its family at `position`, or else gives it one.
+pub fn assign(
+    service: &mut Service,
+    position: usize,
+    catalog: &Catalog,
+    reservation: &mut Reservation,
+) -> Result<(), ApiError> {
     let spec = &service.spec;
-    if spec.r#type == EXTERNAL_NAME || spec.cluster_ip == HEADLESS {
+    if spec.r#type == EXTERNAL_NAME || spec.cluster_ip == HEADLESS || spec.cluster_ips.len() < position {
         return Ok(());
     }
-    let ranges = open_ranges(catalog, &spec.ip_families)?;
+    let ranges = open_ranges(catalog, &spec.ip_families[position])?;
     let (records, is_dry) = (&catalog.of(IPAddress::RESOURCE).collection, reservation.is_dry);
     let mut claim = |address: &IpAddr| {
         records.get("", &address.to_string()).is_none() && reservation.claim(Asset::Address(*address))
     };
 
-    let Some(chosen) = parse_ip(&spec.cluster_ip) else {
+    let Some(chosen) = spec.cluster_ips.get(position).and_then(|it| parse_ip(it)) else {
         // A dry run shows an address that is never given out, as upstream does.
         let found = if is_dry { ranges.first().map(IpNet::network) } else { ranges.iter().flat_map(hosts).find(claim) };
         let found = found.ok_or_else(|| ApiError::internal("failed to allocate a serviceIP: range is full"))?;
-        (service.spec.cluster_ip, service.spec.cluster_ips) = (found.to_string(), vec![found.to_string()]);
+        let addresses = &mut service.spec.cluster_ips;
+        addresses.splice(position..addresses.len().min(position + 1), [found.to_string()]);
+        service.spec.cluster_ip = addresses[0].clone();
         return Ok(());
     };
     let cause = if !ranges.iter().any(|range| is_host(range, chosen)) {
@@ -45,14 +52,14 @@ pub fn assign(service: &mut Service, catalog: &Catalog, reservation: &mut Reserv
     }))
 }
 
-fn open_ranges(catalog: &Catalog, wanted: &[String]) -> Result<Vec<IpNet>, ApiError> {
+fn open_ranges(catalog: &Catalog, family: &str) -> Result<Vec<IpNet>, ApiError> {
     let is_open = |cidr: &&ServiceCIDR| {
         cidr.metadata.deletion_timestamp.is_none()
             && cidr.status.conditions.iter().all(|it| it.r#type != "Ready" || it.status == "True")
     };
     let cidrs = catalog.list::<ServiceCIDR>("")?;
     let ranges = cidrs.iter().filter(is_open).flat_map(|cidr| &cidr.spec.cidrs).filter_map(|text| parse_cidr(text));
-    Ok(ranges.filter(|range| wanted.iter().any(|family| family == families::name(range.addr()))).collect())
+    Ok(ranges.filter(|range| families::name(range.addr()) == family).collect())
 }
 
 fn is_host(range: &IpNet, address: IpAddr) -> bool {

@@ -1,4 +1,4 @@
-//! A Service's IP families and their policy, on a cluster that has one family.
+//! A Service's IP families and their policy.
 
 use std::net::IpAddr;
 
@@ -13,6 +13,7 @@ use super::{EXTERNAL_NAME, HEADLESS};
 const IPV4: &str = "IPv4";
 const IPV6: &str = "IPv6";
 const SINGLE: &str = "SingleStack";
+const PREFER_DUAL: &str = "PreferDualStack";
 const REQUIRE_DUAL: &str = "RequireDualStack";
 const NEEDS_DUAL_POLICY: &str = "must be 'RequireDualStack' or 'PreferDualStack' when multiple";
 
@@ -20,8 +21,8 @@ pub fn name(address: IpAddr) -> &'static str {
     if address.is_ipv4() { IPV4 } else { IPV6 }
 }
 
-/// Fills in the policy and the families, or refuses those that the `served` family cannot honour.
-pub fn settle(service: &mut Service, old: Option<&ServiceSpec>, served: &str) -> Result<(), ApiError> {
+/// Fills in the policy and the families, or refuses those that the `served` families cannot honour.
+pub fn settle(service: &mut Service, old: Option<&ServiceSpec>, served: &[&str]) -> Result<(), ApiError> {
     let spec = &mut service.spec;
     if spec.r#type == EXTERNAL_NAME {
         return Ok(());
@@ -33,6 +34,10 @@ pub fn settle(service: &mut Service, old: Option<&ServiceSpec>, served: &str) ->
     let is_single = spec.ip_family_policy.get_or_insert_with(inherited) == SINGLE;
     judge(service, |at| check_service_addresses(&service.spec, at))?;
 
+    // One that made do with one family keeps to it until its owner asks anew, though the cluster has gained another.
+    if old.is_some_and(|old| is_same_preference(&service.spec, old)) {
+        return Ok(());
+    }
     if let Some(old) = old.filter(|_| is_single) {
         drop_unchanged_second(&mut service.spec.cluster_ips, &old.cluster_ips);
         drop_unchanged_second(&mut service.spec.ip_families, &old.ip_families);
@@ -42,16 +47,25 @@ pub fn settle(service: &mut Service, old: Option<&ServiceSpec>, served: &str) ->
         check_chosen_addresses(&service.spec, served, &at.field("spec.clusterIPs"));
     })?;
 
-    let families = &mut service.spec.ip_families;
+    let ServiceSpec { ip_families: families, cluster_ips, .. } = &mut service.spec;
+    let implied = cluster_ips.iter().skip(families.len()).filter_map(|address| parse_ip(address));
+    families.extend(implied.map(|address| name(address).into()));
     if families.is_empty() {
-        families.push(served.into());
+        families.push(served[0].into());
     }
     if !is_unbound {
         judge(service, |at| check_served(&service.spec, served, at))?;
-    } else if !is_single && families.len() == 1 {
+    }
+    let families = &mut service.spec.ip_families;
+    if !is_single && families.len() == 1 && (is_unbound || served.len() > 1) {
         families.push(if families[0] == IPV4 { IPV6 } else { IPV4 }.into());
     }
     Ok(())
+}
+
+fn is_same_preference(spec: &ServiceSpec, old: &ServiceSpec) -> bool {
+    [spec, old].iter().all(|it| it.ip_family_policy.as_deref() == Some(PREFER_DUAL))
+        && (&spec.r#type, &spec.cluster_ips, &spec.ip_families) == (&old.r#type, &old.cluster_ips, &old.ip_families)
 }
 
 /// A client may give up the second family by changing only the policy.
@@ -78,21 +92,21 @@ fn check_counts(spec: &ServiceSpec, old: Option<&ServiceSpec>, at: &Checker) {
 }
 
 /// An address that `ipFamilies` does not speak for implies its own family.
-fn check_chosen_addresses(spec: &ServiceSpec, served: &str, at: &Checker) {
+fn check_chosen_addresses(spec: &ServiceSpec, served: &[&str], at: &Checker) {
     for (index, address) in spec.cluster_ips.iter().enumerate().skip(spec.ip_families.len()) {
-        if let Some(family) = parse_ip(address).map(name).filter(|family| *family != served) {
+        if let Some(family) = parse_ip(address).map(name).filter(|family| !served.contains(family)) {
             at.index(index).invalid(&spec.cluster_ips, format_args!("{family} is not configured on this cluster"));
         }
     }
 }
 
-fn check_served(spec: &ServiceSpec, served: &str, root: &Checker) {
-    if spec.ip_family_policy.as_deref() == Some(REQUIRE_DUAL) {
+fn check_served(spec: &ServiceSpec, served: &[&str], root: &Checker) {
+    if spec.ip_family_policy.as_deref() == Some(REQUIRE_DUAL) && served.len() < 2 {
         let why = "this cluster is not configured for dual-stack services";
         root.field("spec.ipFamilyPolicy").invalid(REQUIRE_DUAL, why);
     }
     root.field("spec.ipFamilies").each(&spec.ip_families, |family, at| {
-        if family != served {
+        if !served.contains(&family.as_str()) {
             at.invalid(family, "not configured on this cluster");
         }
     });

@@ -20,11 +20,11 @@ use coracle_api::{
 };
 use coracle_kinds::check::{Checker, Findings};
 
-use self::ledger::{Asset, assets};
+use self::ledger::{Asset, assets, outrun};
 pub use self::{
     families::name as family,
     ledger::{Ledger, Reservation},
-    records::{repair, restore},
+    records::{keep_repairing, repair, restore},
 };
 use crate::pipeline::{Call, Commit};
 
@@ -42,9 +42,11 @@ impl<'a> Call<'a> {
         let mut reservation = self.reserve_nothing();
         if let Some(service) = object.downcast_mut::<Service>().filter(|_| self.endpoint.subresource.is_none()) {
             let old = old.and_then(<dyn AnyKind>::downcast_ref::<Service>).map(|old| &old.spec);
-            families::settle(service, old, family(self.pipeline.config.service_range.addr()))?;
-            if old.is_none_or(|old| old.r#type == EXTERNAL_NAME) {
-                addresses::assign(service, &self.pipeline.catalog, &mut reservation)?;
+            let served = Vec::from_iter(self.pipeline.config.service_ranges.iter().map(|range| family(range.addr())));
+            families::settle(service, old, &served)?;
+            let held = old.filter(|old| old.r#type != EXTERNAL_NAME).map_or(0, |old| old.cluster_ips.len().max(1));
+            for position in held..service.spec.ip_families.len() {
+                addresses::assign(service, position, &self.pipeline.catalog, &mut reservation)?;
             }
             ports::assign(service, old, &mut reservation)?;
         }
@@ -54,7 +56,7 @@ impl<'a> Call<'a> {
     /// Makes the write. If it is stored, the object keeps what was reserved and gives back what it has let go of.
     pub async fn settle(
         &self,
-        mut reservation: Reservation<'_>,
+        reservation: &Reservation<'_>,
         commit: Commit,
         write: impl Future<Output = Result<Option<Object>, ApiError>>,
     ) -> Result<Option<Object>, ApiError> {
@@ -68,14 +70,20 @@ impl<'a> Call<'a> {
         let mut held = self.held_by(replaced.as_ref())?;
         let written = async {
             for address in reservation.assets().iter().filter_map(Asset::address) {
-                records::create(self.pipeline, address, self.namespace, self.name).await?;
+                let recorded = records::create(self.pipeline, address, self.namespace, self.name).await;
+                recorded.map_err(|error| if error.is_already_exists() { outrun() } else { error })?;
             }
             write.await
         };
         let written = written.await;
-        let reserved = reservation.keep();
+        let reserved = reservation.assets().clone();
         let Ok(Some(stored)) = &written else {
-            self.release(reserved).await;
+            // On a shared store the record may be that of a namesake from another server, or the write was made after
+            // all. What is left over is found by the next repair.
+            let is_unsure = self.pipeline.store.is_shared() && written.as_ref().is_err_and(|it| it.code() == 503);
+            if !is_unsure {
+                self.release(reserved).await;
+            }
             return written;
         };
         let is_removed = matches!(commit, Commit::Delete(_));
@@ -97,7 +105,6 @@ impl<'a> Call<'a> {
                 tracing::warn!(%address, "the address stays reserved until the next start: {error}");
             }
         }
-        self.pipeline.ledger.free(&assets);
     }
 
     /// Endpoints have no owner reference. They belong to their Service by name alone.

@@ -1,15 +1,17 @@
 //! The IPAddress objects, which show every client which addresses are taken and by whom.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, time::Duration};
 
 use coracle_api::{
-    ApiError, Kind, Object,
+    ApiError, Kind, Object, Time,
     core::Service,
     meta::{DeleteOptions, ObjectMeta},
     networking::{IPAddress, IPAddressSpec, ParentReference},
     request::{Action, Body, Target},
 };
+use coracle_store::{Filter, Start};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::time::sleep;
 
 use super::{Asset, assets, families};
 use crate::pipeline::{Pipeline, own_options};
@@ -18,6 +20,8 @@ const FAMILY: &str = "ipaddress.kubernetes.io/ip-family";
 const MANAGED_BY: &str = "ipaddress.kubernetes.io/managed-by";
 const ALLOCATOR: &str = "ipallocator.k8s.io";
 const CONCURRENT_REPAIRS: usize = 64;
+/// On a shared store, a record without a Service that is younger than this may belong to a write under way.
+const GRACE_SECONDS: i64 = 60;
 
 pub(super) async fn create(pipeline: &Pipeline, address: IpAddr, namespace: &str, name: &str) -> Result<(), ApiError> {
     let labels = [(FAMILY.into(), families::name(address).into()), (MANAGED_BY.into(), ALLOCATOR.into())].into();
@@ -39,11 +43,12 @@ pub(super) async fn remove(pipeline: &Pipeline, address: IpAddr, namespace: &str
     }
 }
 
-/// Makes the records agree with the Services. No Service may be written meanwhile.
+/// Makes the records agree with the Services. Unless the store is shared, no Service may be written meanwhile.
 pub async fn repair(pipeline: &Pipeline) -> Result<(), ApiError> {
-    let catalog = &pipeline.catalog;
+    let (catalog, settled) = (&pipeline.catalog, Time::now().plus_seconds(-GRACE_SECONDS));
     for record in catalog.list::<IPAddress>("")? {
         if record.metadata.labels.get(MANAGED_BY).is_some_and(|by| by == ALLOCATOR)
+            && (!pipeline.store.is_shared() || record.metadata.creation_timestamp < Some(settled))
             && holder(pipeline, &record)?.is_none()
         {
             delete(pipeline, &record).await?;
@@ -52,6 +57,20 @@ pub async fn repair(pipeline: &Pipeline) -> Result<(), ApiError> {
     let services = stream::iter(catalog.list::<Service>("")?);
     let repairs = services.map(|service| async move { create_missing(pipeline, &service).await });
     repairs.buffer_unordered(CONCURRENT_REPAIRS).try_collect().await
+}
+
+/// Repairs a while after each change of the records, since a server that dies need never start again.
+pub async fn keep_repairing(pipeline: &Pipeline) {
+    let records = &pipeline.catalog.of(IPAddress::RESOURCE).collection;
+    while pipeline.store.is_open() {
+        let revision = pipeline.store.revision();
+        sleep(Duration::from_secs(GRACE_SECONDS.unsigned_abs() + 10)).await;
+        if repair(pipeline).await.is_ok()
+            && let Ok(mut watch) = records.watch(Start::After(revision), Filter::all())
+        {
+            _ = watch.next().await;
+        }
+    }
 }
 
 /// Makes a deleted record again if its Service still has the address.

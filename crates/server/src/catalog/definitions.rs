@@ -93,12 +93,17 @@ impl Definitions {
             return Ok(None);
         }
         let guard = self.creates.read().await;
-        let definition = self.stored.get("", &served.resource.to_string());
-        if definition.is_none_or(|definition| definition.meta().deletion_timestamp().is_some()) {
+        if self.is_ending(served) {
             let cause = "create not allowed while custom resource definition is terminating";
             return Err(ApiError::forbidden(served.resource, name, cause));
         }
         Ok(Some(guard))
+    }
+
+    /// Whether the resource is a custom one whose definition is gone or going.
+    pub fn is_ending(&self, served: &Served) -> bool {
+        let definition = || self.stored.get("", &served.resource.to_string());
+        served.custom.is_some() && definition().is_none_or(|it| it.meta().deletion_timestamp().is_some())
     }
 
     /// Waits for the creates that were admitted before this call.

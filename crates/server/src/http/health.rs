@@ -8,6 +8,10 @@ use super::{
     response::{self, PLAIN_TEXT, Response},
 };
 
+pub fn handles(path: &str) -> bool {
+    matches!(path.split('/').nth(1), Some("livez" | "readyz" | "healthz"))
+}
+
 impl Gateway {
     /// The name of each check of this probe, and whether it passes. A server that is only unready should be left
     /// alone, not restarted.
@@ -16,7 +20,10 @@ impl Gateway {
         match probe {
             "livez" | "healthz" => alive().collect(),
             "readyz" => {
-                alive().chain(self.upkeep.checks()).chain([("shutdown", !self.shutdown.is_cancelled())]).collect()
+                let store = &self.pipeline.store;
+                let etcd = store.is_shared().then(|| ("etcd", store.is_reachable()));
+                let shutdown = [("shutdown", !self.shutdown.is_cancelled())];
+                alive().chain(etcd).chain(self.upkeep.checks()).chain(shutdown).collect()
             }
             _ => Vec::new(),
         }

@@ -7,7 +7,7 @@ use coracle_kinds::Context;
 use coracle_store::WriteError;
 use parking_lot::Mutex;
 
-use super::Pipeline;
+use super::{Pipeline, turns::Takings};
 use crate::{
     Caller,
     admission::Share,
@@ -97,29 +97,20 @@ impl<'a> Call<'a> {
         commit: Commit,
         bytes: Vec<u8>,
         reserved: Reservation<'_>,
-    ) -> Result<Option<Object>, ApiError> {
-        match self.settle(reserved, commit, self.write(commit, bytes)).await? {
-            Some(stored) => self.present(stored).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    /// The same for a write that may have been admitted to quotas.
-    pub(super) async fn commit_share(
-        &self,
-        commit: Commit,
-        bytes: Vec<u8>,
-        reserved: Reservation<'_>,
         share: Option<Share<'_>>,
     ) -> Result<Option<Object>, ApiError> {
-        let written = self.commit(commit, bytes, reserved).await?;
-        if let Some((share, stored)) = share.zip(written.as_ref()) {
+        let takings = Takings { reserved: &reserved, share: share.as_ref() };
+        let Some(stored) = self.settle(&reserved, commit, self.write(commit, bytes, takings)).await? else {
+            return Ok(None);
+        };
+        drop(reserved);
+        if let Some(share) = share {
             share.publish(stored.revision()).await;
         }
-        Ok(written)
+        self.present(stored).await.map(Some)
     }
 
-    async fn write(&self, commit: Commit, bytes: Vec<u8>) -> Result<Option<Object>, ApiError> {
+    async fn write(&self, commit: Commit, bytes: Vec<u8>, takings: Takings<'_>) -> Result<Option<Object>, ApiError> {
         if is_too_large(&bytes) && !matches!(commit, Commit::Delete(_)) {
             let size = bytes.len();
             return Err(ApiError::too_large(format!(
@@ -136,9 +127,10 @@ impl<'a> Call<'a> {
             (Commit::Create, true) if collection.get(namespace, name).is_some() => Err(WriteError::AlreadyExists),
             (Commit::Create, true) => Ok(Object::unversioned(&bytes)),
             (Commit::Update(read) | Commit::Delete(read), true) => Ok(Object::stamp(&bytes, read)),
-            (Commit::Create, false) => collection.create(namespace, name, bytes.into()).await,
-            (Commit::Update(read), false) => collection.update(namespace, name, read, bytes.into()).await,
-            (Commit::Delete(read), false) => collection.delete(namespace, name, read, bytes.into()).await,
+            _ if self.pipeline.store.is_shared() && !takings.is_empty() => {
+                Box::pin(self.store_in_turn(commit, bytes.into(), takings)).await?
+            }
+            _ => self.store(collection, commit, bytes.into()).await,
         };
         if !self.options.dry_run {
             self.pipeline.metrics.storage.note_write(self.resource(), commit.name(), start.elapsed());
@@ -147,6 +139,8 @@ impl<'a> Call<'a> {
             Ok(object) => Ok(Some(object)),
             Err(WriteError::AlreadyExists | WriteError::NotFound | WriteError::Conflict { .. }) => Ok(None),
             Err(WriteError::Closed) => Err(ApiError::unavailable("the server is shutting down")),
+            Err(WriteError::Unreachable(cause)) => Err(ApiError::unavailable(cause)),
+            Err(cause @ WriteError::Full(_)) => Err(ApiError::new(507, "InsufficientStorage", cause)),
             Err(cause) => Err(ApiError::internal(cause)),
         }
     }

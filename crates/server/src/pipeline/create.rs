@@ -70,14 +70,21 @@ impl Call<'_> {
         self.require_open_namespace(&name)?;
         let share = call.take_share(None, &*object)?;
         drop(object);
-        let created = call.commit_share(Commit::Create, bytes, reserved, share).await?;
-        if let Some(created) = created.as_ref().filter(|_| self.require_open_namespace(&name).is_err()) {
+        let created = call.commit(Commit::Create, bytes, reserved, share).await?;
+        if let Some(created) =
+            created.as_ref().filter(|_| self.require_open_namespace(&name).is_err() || self.is_undefined())
+        {
             Box::pin(call.sweep(created)).await;
         }
         Ok(created)
     }
 
-    /// Deletes an object whose namespace began to end during its commit, and may have been found empty already.
+    /// A definition's clean-up waits for the creates of its own server, but not for those of others.
+    fn is_undefined(&self) -> bool {
+        self.pipeline.store.is_shared() && self.pipeline.catalog.definitions.is_ending(self.served())
+    }
+
+    /// Deletes an object whose namespace or definition began to end during its commit, and may have been found empty already.
     async fn sweep(&self, created: &Object) {
         let preconditions = Preconditions { uid: Some(created.meta().uid().into()), resource_version: None };
         let options = DeleteOptions { preconditions: Some(preconditions.into()), ..DeleteOptions::default() };

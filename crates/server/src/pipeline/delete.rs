@@ -89,7 +89,7 @@ impl Call<'_> {
             Fate::Keep => (Commit::Update(stored.revision()), Outcome::Object),
             Fate::Remove => (Commit::Delete(stored.revision()), Outcome::Removed),
         };
-        Ok(self.commit(commit, bytes, self.reserve_nothing()).await?.map(outcome))
+        Ok(self.commit(commit, bytes, self.reserve_nothing(), None).await?.map(outcome))
     }
 
     pub fn check_preconditions(&self, options: &DeleteOptions, stored: &ObjectMeta) -> Result<(), ApiError> {

@@ -11,13 +11,15 @@ mod overflow;
 mod ownership;
 mod patch;
 mod selection;
+mod turns;
 mod update;
 mod watch;
 
 use std::sync::Arc;
 
 use coracle_api::{
-    ApiError, Message, Object,
+    ApiError, Kind, Message, Object,
+    core::Service,
     meta::{DeleteOptions, Status},
     request::{Action, Body, Page, Request, Target, WriteOptions},
 };
@@ -43,6 +45,7 @@ use crate::{
     metrics::Metrics,
     operations,
     services::Services,
+    usage::Scraper,
 };
 
 pub const MAX_BODY_BYTES: usize = 3 << 20;
@@ -62,6 +65,7 @@ pub struct Pipeline {
     pub webhooks: Webhooks,
     pub policies: Policies,
     pub aggregator: Aggregator,
+    pub scraper: Scraper,
     /// The server as a user.
     itself: Caller,
 }
@@ -94,8 +98,9 @@ impl Pipeline {
             services,
             webhooks,
             aggregator: Aggregator::default(),
+            scraper: Scraper::default(),
             accounts: Accounts::default(),
-            ledger: Ledger::new(&catalog.list("")?),
+            ledger: Ledger::new(catalog.of(Service::RESOURCE).collection.clone()),
             config,
             store,
             catalog,

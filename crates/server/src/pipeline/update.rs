@@ -92,7 +92,7 @@ impl<'a> Call<'a> {
         };
         let share = self.take_share(Some(&*old), &*new)?;
         drop((old, new));
-        self.commit_share(commit, bytes, reserved, share).await
+        self.commit(commit, bytes, reserved, share).await
     }
 
     /// What the client wants in place of `old`, with its owners, as admission has changed it.

@@ -1,6 +1,9 @@
 //! The Service through which pods reach the server.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, SocketAddr},
+};
 
 use coracle_api::{
     core::{self, EndpointAddress, EndpointSubset, Endpoints, Service, ServicePort, ServiceSpec},
@@ -14,7 +17,8 @@ const NAME: &str = "kubernetes";
 const PORT_NAME: &str = "https";
 const PROTOCOL: &str = "TCP";
 
-pub fn service(address: Option<IpAddr>, target_port: u16) -> Fixtures {
+/// Servers that share a store leave the target port to the first, since theirs may differ.
+pub fn service(address: Option<IpAddr>, target_port: u16, is_shared: bool) -> Fixtures {
     let port = ServicePort {
         name: PORT_NAME.into(),
         protocol: PROTOCOL.into(),
@@ -33,23 +37,34 @@ pub fn service(address: Option<IpAddr>, target_port: u16) -> Fixtures {
         },
         ..Service::default()
     };
-    Fixtures::mended("kubernetes-service", service, |stored, wanted| {
-        stored.spec.r#type.clone_from(&wanted.spec.r#type);
-        stored.spec.ports.clone_from(&wanted.spec.ports);
-    })
+    Fixtures::mended("kubernetes-service", service, if is_shared { mend_all_but_target } else { mend })
 }
 
-/// With no `server`, both objects are empty.
-pub fn endpoints(family: &str, server: Option<SocketAddr>) -> [Fixtures; 2] {
+fn mend(stored: &mut Service, wanted: &Service) {
+    stored.spec.r#type.clone_from(&wanted.spec.r#type);
+    stored.spec.ports.clone_from(&wanted.spec.ports);
+}
+
+fn mend_all_but_target(stored: &mut Service, wanted: &Service) {
+    let target = stored.spec.ports.first().map(|port| port.target_port.clone());
+    mend(stored, wanted);
+    stored.spec.ports.iter_mut().zip(target).for_each(|(port, target)| port.target_port = target);
+}
+
+/// A slice has one port, so it lists only the servers that use the same as the first.
+pub fn endpoints(family: &str, servers: &[SocketAddr]) -> [Fixtures; 2] {
+    let on_port = |port| servers.iter().copied().filter(move |server| server.port() == port);
+    let ports = BTreeSet::from_iter(servers.iter().map(SocketAddr::port));
+    let first = servers.first().map(SocketAddr::port);
     let endpoints = Endpoints {
         metadata: metadata(NAMESPACE, NAME, &[("endpointslice.kubernetes.io/skip-mirror", "true")]),
-        subsets: server.map(subset).into_iter().collect(),
+        subsets: ports.into_iter().map(|port| subset(on_port(port), port)).collect(),
     };
     let slice = EndpointSlice {
         metadata: metadata(NAMESPACE, NAME, &[("kubernetes.io/service-name", NAME)]),
         address_type: family.into(),
-        endpoints: server.map(slice_endpoint).into_iter().collect(),
-        ports: server.map(slice_port).into_iter().collect(),
+        endpoints: first.into_iter().flat_map(on_port).map(slice_endpoint).collect(),
+        ports: first.map(slice_port).into_iter().collect(),
     };
     [
         Fixtures::mended("kubernetes-endpoints", endpoints, |stored, wanted| {
@@ -63,11 +78,12 @@ pub fn endpoints(family: &str, server: Option<SocketAddr>) -> [Fixtures; 2] {
     ]
 }
 
-fn subset(server: SocketAddr) -> EndpointSubset {
+fn subset(servers: impl Iterator<Item = SocketAddr>, port: u16) -> EndpointSubset {
+    let address = |server: SocketAddr| EndpointAddress { ip: server.ip().to_string(), ..EndpointAddress::default() };
     let (name, protocol) = (PORT_NAME.into(), PROTOCOL.into());
     EndpointSubset {
-        addresses: vec![EndpointAddress { ip: server.ip().to_string(), ..EndpointAddress::default() }],
-        ports: vec![core::EndpointPort { name, protocol, port: server.port().into(), app_protocol: None }],
+        addresses: servers.map(address).collect(),
+        ports: vec![core::EndpointPort { name, protocol, port: port.into(), app_protocol: None }],
         ..EndpointSubset::default()
     }
 }
@@ -77,7 +93,7 @@ fn slice_endpoint(server: SocketAddr) -> Endpoint {
     Endpoint { addresses: vec![server.ip().to_string()], conditions, ..Endpoint::default() }
 }
 
-fn slice_port(server: SocketAddr) -> discovery::EndpointPort {
+fn slice_port(port: u16) -> discovery::EndpointPort {
     let (name, protocol) = (Some(PORT_NAME.into()), Some(PROTOCOL.into()));
-    discovery::EndpointPort { name, protocol, port: Some(server.port().into()), app_protocol: None }
+    discovery::EndpointPort { name, protocol, port: Some(port.into()), app_protocol: None }
 }

@@ -6,6 +6,7 @@ mod events;
 mod fixtures;
 mod flow_control;
 mod kubernetes_service;
+mod roster;
 mod system;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -15,12 +16,14 @@ use coracle_store::{Delivery, EventKind, Filter, Start};
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 
-use self::fixtures::Fixtures;
+use self::{fixtures::Fixtures, roster::Roster};
 use crate::{access::defaults, aggregation::availability, allocation, pipeline::Pipeline};
 
 /// Neither a start nor a stop waits longer for the endpoint, whatever admission does.
 const START_PATIENCE: Duration = Duration::from_secs(3);
 const STOP_PATIENCE: Duration = Duration::from_millis(500);
+/// For a step of the start, which fails whenever another server makes one of its objects first.
+const ATTEMPTS: usize = 20;
 
 pub struct Upkeep {
     pipeline: Arc<Pipeline>,
@@ -29,25 +32,31 @@ pub struct Upkeep {
     flow_control: [Fixtures; 2],
     service: Fixtures,
     authentication: Fixtures,
+    /// With this server alone.
     endpoints: [Fixtures; 2],
+    /// Only on a shared store, where it says what the endpoints are.
+    roster: Option<Roster>,
 }
 
 impl Upkeep {
     /// Makes what must exist before the first request is answered, and clears away what a crash has left.
     pub async fn bootstrap(pipeline: Arc<Pipeline>) -> Result<Self, ApiError> {
-        let (address, range) = (pipeline.config.address, pipeline.config.service_range);
+        let (address, ranges) = (pipeline.config.address, &pipeline.config.service_ranges);
+        system::check_service_ranges(pipeline.catalog.get("", system::DEFAULT_RANGE)?, ranges)?;
         let foundation =
-            [system::namespaces(), system::service_range(range), system::priority_classes(), api_services::local()];
-        let service = kubernetes_service::service(pipeline.config.service_address(), address.port());
-        let endpoints = kubernetes_service::endpoints(allocation::family(address.ip()), reachable(address));
+            [system::namespaces(), system::service_range(ranges), system::priority_classes(), api_services::local()];
+        let (is_shared, own) = (pipeline.store.is_shared(), reachable(address));
+        let service = kubernetes_service::service(pipeline.config.service_address(), address.port(), is_shared);
+        let endpoints = endpoints_of(&pipeline, own.as_slice());
+        let roster = is_shared.then(|| Roster::new(&pipeline.store, own));
         let authentication = api_services::authentication(&pipeline.keys);
         let flow_control = [flow_control::levels(), flow_control::schemas()];
-        let upkeep = Self { pipeline, flow_control, authentication, foundation, service, endpoints };
+        let upkeep = Self { pipeline, flow_control, authentication, foundation, service, endpoints, roster };
 
         let pipeline = &*upkeep.pipeline;
         let (flows, founded, repaired) = tokio::join!(
-            ensure_all(&upkeep.flow_control, pipeline),
-            ensure_all(&upkeep.foundation, pipeline),
+            despite_rivals(|| ensure_all(&upkeep.flow_control, pipeline)),
+            despite_rivals(|| ensure_all(&upkeep.foundation, pipeline)),
             allocation::repair(pipeline)
         );
         founded?;
@@ -55,9 +64,9 @@ impl Upkeep {
         // What users have done to these must not keep the server from starting, since only it lets them undo that.
         let (service, roles, authentication, ()) = tokio::join!(
             upkeep.service.ensure(pipeline),
-            defaults::reconcile(pipeline),
-            upkeep.authentication.ensure(pipeline),
-            upkeep.clear_endpoints(START_PATIENCE)
+            despite_rivals(|| defaults::reconcile(pipeline)),
+            despite_rivals(|| upkeep.authentication.ensure(pipeline)),
+            upkeep.announce(false, START_PATIENCE)
         );
         report(flows.and(repaired).and(service).and(roles).and(authentication));
         Ok(upkeep)
@@ -65,20 +74,26 @@ impl Upkeep {
 
     /// Tells the cluster where this server is. Call it once connections are taken.
     pub async fn publish(&self) {
-        self.write_endpoints(&self.endpoints, START_PATIENCE).await;
+        self.announce(true, START_PATIENCE).await;
     }
 
     pub async fn withdraw(&self) {
-        self.clear_endpoints(STOP_PATIENCE).await;
+        self.announce(false, STOP_PATIENCE).await;
     }
 
-    async fn clear_endpoints(&self, patience: Duration) {
-        let empty = kubernetes_service::endpoints(allocation::family(self.pipeline.config.address.ip()), None);
-        self.write_endpoints(&empty, patience).await;
-    }
-
-    async fn write_endpoints(&self, endpoints: &[Fixtures], patience: Duration) {
-        let written = timeout(patience, ensure_all(endpoints, &self.pipeline)).await;
+    async fn announce(&self, is_serving: bool, patience: Duration) {
+        let pipeline = &*self.pipeline;
+        let write = || async move {
+            let servers = match &self.roster {
+                None if is_serving => return ensure_all(&self.endpoints, pipeline).await,
+                None => Vec::new(),
+                Some(roster) => {
+                    roster.mark(is_serving).await.map(|()| roster.servers().0).map_err(ApiError::unavailable)?
+                }
+            };
+            ensure_all(&endpoints_of(pipeline, &servers), pipeline).await
+        };
+        let written = timeout(patience, despite_rivals(write)).await;
         report(
             written.unwrap_or_else(|_| Err(ApiError::unavailable("the kubernetes endpoint was not written in time"))),
         );
@@ -87,9 +102,10 @@ impl Upkeep {
     /// Runs until the store closes.
     pub async fn run(&self) {
         let pipeline = &*self.pipeline;
-        let keepers = join_all(self.all().map(|fixtures| fixtures.keep(pipeline)));
+        let keepers = join_all(self.constant().map(|fixtures| fixtures.keep(pipeline)));
         tokio::join!(
             keepers,
+            self.keep_endpoints(),
             flow_control::follow(pipeline),
             definitions::keep(pipeline),
             availability::keep(pipeline),
@@ -98,17 +114,47 @@ impl Upkeep {
         );
     }
 
-    /// The name of each readiness check, and whether its objects exist.
-    pub fn checks(&self) -> impl Iterator<Item = (&'static str, bool)> {
-        self.all().map(|fixtures| (fixtures.name, fixtures.exist(&self.pipeline)))
+    async fn keep_endpoints(&self) {
+        let pipeline = &*self.pipeline;
+        let Some(roster) = &self.roster else { return keep_all(&self.endpoints, pipeline).await };
+        let follow = async {
+            while pipeline.store.is_open() {
+                let (servers, revision) = roster.servers();
+                let endpoints = endpoints_of(pipeline, &servers);
+                tokio::select! {
+                    () = roster.changed(revision) => {}
+                    () = keep_all(&endpoints, pipeline) => {}
+                }
+            }
+        };
+        tokio::join!(follow, roster.beat(), allocation::keep_repairing(pipeline));
     }
 
-    fn all(&self) -> impl Iterator<Item = &Fixtures> {
-        self.foundation
-            .iter()
-            .chain([&self.service, &self.authentication])
-            .chain(&self.flow_control)
-            .chain(&self.endpoints)
+    /// The name of each readiness check, and whether its objects exist.
+    pub fn checks(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        self.constant().chain(&self.endpoints).map(|fixtures| (fixtures.name, fixtures.exist(&self.pipeline)))
+    }
+
+    fn constant(&self) -> impl Iterator<Item = &Fixtures> {
+        self.foundation.iter().chain([&self.service, &self.authentication]).chain(&self.flow_control)
+    }
+}
+
+fn endpoints_of(pipeline: &Pipeline, servers: &[SocketAddr]) -> [Fixtures; 2] {
+    kubernetes_service::endpoints(allocation::family(pipeline.config.address.ip()), servers)
+}
+
+async fn keep_all(all: &[Fixtures], pipeline: &Pipeline) {
+    join_all(all.iter().map(|fixtures| fixtures.keep(pipeline))).await;
+}
+
+async fn despite_rivals<F: Future<Output = Result<(), ApiError>>>(step: impl Fn() -> F) -> Result<(), ApiError> {
+    let mut attempts = 1;
+    loop {
+        match step().await {
+            Err(error) if attempts < ATTEMPTS && (error.is_already_exists() || error.is_conflict()) => attempts += 1,
+            outcome => return outcome,
+        }
     }
 }
 
@@ -138,7 +184,7 @@ async fn restore_addresses(pipeline: &Pipeline) {
     {
         while let Ok(Delivery::Events(events)) = watch.next().await {
             for event in events.iter().filter(|event| event.kind == EventKind::Deleted) {
-                report(allocation::restore(pipeline, &event.object).await);
+                report(despite_rivals(|| allocation::restore(pipeline, &event.object)).await);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The namespaces, the range and the priority classes that every cluster has.
 
 use coracle_api::{
-    Time,
+    ApiError, Time,
     core::Namespace,
     meta::Condition,
     networking::{ServiceCIDR, ServiceCIDRSpec, ServiceCIDRStatus},
@@ -11,12 +11,28 @@ use ipnet::IpNet;
 
 use super::fixtures::{Fixtures, metadata};
 
+pub const DEFAULT_RANGE: &str = "kubernetes";
+
 pub fn namespaces() -> Fixtures {
     let namespace = |name| Namespace { metadata: metadata("", name, &[]), ..Namespace::default() };
     Fixtures::new("system-namespaces", ["default", "kube-node-lease", "kube-public", "kube-system"].map(namespace))
 }
 
-pub fn service_range(range: IpNet) -> Fixtures {
+/// Services keep their addresses, so a cluster can gain a family but cannot move to other ranges.
+pub fn check_service_ranges(stored: Option<ServiceCIDR>, ranges: &[IpNet]) -> Result<(), ApiError> {
+    let stored = stored.map(|it| it.spec.cidrs).unwrap_or_default();
+    let flag = format!("--service-cidr {}", stored.join(","));
+    if stored.iter().zip(ranges).any(|(stored, range)| stored.parse() != Ok(*range)) {
+        return Err(ApiError::bad_request(format!(
+            "this cluster's Services have other addresses; start it with {flag}"
+        )));
+    } else if stored.len() > ranges.len() {
+        tracing::warn!("Services of the cluster's second family will not work unless it is started with {flag}");
+    }
+    Ok(())
+}
+
+pub fn service_range(ranges: &[IpNet]) -> Fixtures {
     let ready = Condition {
         r#type: "Ready".into(),
         status: "True".into(),
@@ -25,11 +41,15 @@ pub fn service_range(range: IpNet) -> Fixtures {
         ..Condition::default()
     };
     let cidr = ServiceCIDR {
-        metadata: metadata("", "kubernetes", &[]),
-        spec: ServiceCIDRSpec { cidrs: vec![range.to_string()] },
+        metadata: metadata("", DEFAULT_RANGE, &[]),
+        spec: ServiceCIDRSpec { cidrs: ranges.iter().map(IpNet::to_string).collect() },
         status: ServiceCIDRStatus { conditions: vec![ready] },
     };
-    Fixtures::new("service-range", [cidr])
+    Fixtures::mended("service-range", cidr, |stored, wanted| {
+        if wanted.spec.cidrs.starts_with(&stored.spec.cidrs) {
+            stored.spec.cidrs.clone_from(&wanted.spec.cidrs);
+        }
+    })
 }
 
 pub fn priority_classes() -> Fixtures {
