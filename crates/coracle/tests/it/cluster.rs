@@ -28,9 +28,15 @@ pub fn privileged(test: impl Future<Output = ()>) {
     coracle_testkit::isolated(|_| block_on(test));
 }
 
-fn block_on(test: impl Future<Output = ()>) {
+pub fn block_on(test: impl Future<Output = ()>) {
     _ = coracle_pki::tls::provider().as_ref().clone().install_default();
     tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(test);
+}
+
+/// Runs `ip` in the calling thread's network namespace, which must be a private one.
+pub fn ip(arguments: &str) {
+    let output = Command::new("ip").args(arguments.split(' ')).output().expect("iproute2 is installed");
+    assert!(output.status.success(), "ip {arguments}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
 /// Tries until `attempt` gives something. The deadline only keeps a failure from hanging.
@@ -88,6 +94,10 @@ impl Cluster {
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         kill_process(Pid::from_child(&self.process), signal).expect("the program runs");
+        self.wait()
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
         self.process.wait().expect("the program is our child")
     }
 
