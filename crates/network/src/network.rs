@@ -69,10 +69,12 @@ impl Network {
     ///
     /// A pod that is attached already gets a new link. Unless plugins choose them, it keeps its addresses.
     pub async fn attach(&self, pod: &PodName, namespace: OwnedFd) -> Result<Vec<IpAddr>> {
-        match (self.pods.clone(), pod.uid.clone()) {
+        let addresses = match (self.pods.clone(), pod.uid.clone()) {
             (Connector::Own(pods), uid) => blocking(move || pods.attach(&uid, namespace.as_fd())).await,
             (Connector::Cni(plugins), _) => plugins.attach(pod, namespace).await,
-        }
+        }?;
+        self.policies.expect(&pod.uid, &addresses);
+        Ok(addresses)
     }
 
     /// Returns once network policy holds for an attached pod, which must not run anything before. It needs `serve`.

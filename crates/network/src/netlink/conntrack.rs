@@ -1,7 +1,7 @@
 //! The kernel's table of tracked connections.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use rustix::io::Errno;
 
@@ -30,10 +30,22 @@ pub struct UdpFlow {
 
 /// Forgets the flows that `is_stale` picks, so that their next packet is translated afresh.
 pub fn delete_udp_flows(socket: &Socket, family: Family, is_stale: impl Fn(&UdpFlow) -> bool) -> io::Result<()> {
+    delete(socket, family, |entry| parse_udp_flow(entry).is_some_and(|flow| is_stale(&flow)))
+}
+
+/// Forgets every connection that comes from an address or, after translation, leads to it.
+pub fn delete_flows_of(socket: &Socket, address: IpAddr) -> io::Result<()> {
+    delete(socket, Family::of(address), |entry| {
+        let sender = |direction| parse_address(entry.nested(direction)?, SOURCE);
+        [CTA_TUPLE_ORIG, CTA_TUPLE_REPLY].map(sender).contains(&Some(address))
+    })
+}
+
+fn delete(socket: &Socket, family: Family, is_stale: impl Fn(Attributes) -> bool) -> io::Result<()> {
     let (header, mut deletions) = (netfilter_header(family.number(), 0), Vec::new());
     socket.query(Writer::default().request(GET, libc::NLM_F_DUMP, |body| body.raw(&header)), |reply| {
         let entry = Attributes(reply.get(header.len()..).unwrap_or_default());
-        if parse_udp_flow(entry).is_some_and(|flow| is_stale(&flow)) {
+        if is_stale(entry) {
             deletions.extend(deletion(&header, entry));
         }
     })?;
@@ -50,9 +62,13 @@ fn parse_udp_flow(entry: Attributes) -> Option<UdpFlow> {
     Some(UdpFlow { requested: parse_end(original, DESTINATION)?, actual })
 }
 
-fn parse_end(tuple: Attributes, [ipv4, ipv6, port]: [u16; 3]) -> Option<SocketAddr> {
+fn parse_address(tuple: Attributes, [ipv4, ipv6, _]: [u16; 3]) -> Option<IpAddr> {
     let addresses = tuple.nested(CTA_TUPLE_IP)?;
-    let address = from_octets(addresses.get(ipv4).or(addresses.get(ipv6))?)?;
+    from_octets(addresses.get(ipv4).or(addresses.get(ipv6))?)
+}
+
+fn parse_end(tuple: Attributes, end @ [.., port]: [u16; 3]) -> Option<SocketAddr> {
+    let address = parse_address(tuple, end)?;
     let port = tuple.nested(CTA_TUPLE_PROTO)?.array(port)?;
     Some(SocketAddr::new(address, u16::from_be_bytes(port)))
 }

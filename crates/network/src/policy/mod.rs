@@ -28,7 +28,7 @@ use self::plan::{BuiltInDns, World};
 use self::summary::{Labels, Pod, Policy};
 use self::table::Table;
 use crate::family::Family;
-use crate::netlink::Socket;
+use crate::netlink::{Socket, conntrack};
 use crate::nftables::Guard;
 use crate::{Config, blocking};
 
@@ -42,6 +42,8 @@ type Attached = Vec<(String, Vec<IpAddr>)>;
 #[derive(Default)]
 pub struct Enforcer {
     described: Mutex<HashMap<String, Arc<Pod>>>,
+    /// The addresses of attached pods that have run nothing yet, by uid.
+    unused: Mutex<HashMap<String, Vec<IpAddr>>>,
     /// Set once the policies are listed.
     source: watch::Sender<Option<(Client, Cache<Arc<Policy>>)>>,
     /// Counts the changes to anything that a plan depends on.
@@ -51,15 +53,34 @@ pub struct Enforcer {
 }
 
 impl Enforcer {
+    /// For a pod that has been attached.
+    pub fn expect(&self, uid: &str, addresses: &[IpAddr]) {
+        self.unused.lock().insert(uid.into(), addresses.into());
+    }
+
     /// Returns once the kernel holds an attached pod to every policy that existed at the time of the call.
     pub async fn fence(&self, pod: &core::Pod) -> io::Result<()> {
         let Some(summary) = Pod::of(pod) else { return Ok(()) };
-        self.described.lock().insert(summary.uid.clone(), Arc::new(summary));
-        let fenced = timeout(FENCE_TIMEOUT, self.catch_up(&pod.metadata.namespace)).await;
-        fenced.map(drop).map_err(|_| io::Error::other("they could not be read or written; the node's log says why"))
+        let metadata = &pod.metadata;
+        self.described.lock().insert(metadata.uid.clone(), Arc::new(summary));
+        let any_policy = timeout(FENCE_TIMEOUT, self.catch_up(&metadata.namespace)).await.ok().flatten();
+        let any_policy =
+            any_policy.ok_or_else(|| io::Error::other("they could not be read or written; see the log"))?;
+        // The connections of an address's previous owner were allowed, and would go on being so.
+        let inherited = self.unused.lock().get(&metadata.uid).filter(|_| any_policy).cloned();
+        if let Some(addresses) = inherited {
+            blocking(move || {
+                let socket = Socket::netfilter()?;
+                addresses.into_iter().try_for_each(|address| conntrack::delete_flows_of(&socket, address))
+            })
+            .await?;
+        }
+        self.unused.lock().remove(&metadata.uid);
+        Ok(())
     }
 
-    async fn catch_up(&self, namespace: &str) -> Option<()> {
+    /// Returns whether the cluster has any policy.
+    async fn catch_up(&self, namespace: &str) -> Option<bool> {
         let (client, policies) = self.source.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
         // A policy that was made just before the pod comes by another watch, which may be the slower.
         let confirmation = async {
@@ -71,15 +92,16 @@ impl Enforcer {
         // While the server is away, containers restart under the policies that are known.
         _ = timeout(CONFIRMATION_TIMEOUT, confirmation).await;
         if policies.list().is_empty() {
-            return Some(());
+            return Some(false);
         }
         let wanted = count(&self.changes);
-        self.in_force.subscribe().wait_for(|&reached| reached >= wanted).await.ok().map(drop)
+        self.in_force.subscribe().wait_for(|&reached| reached >= wanted).await.ok().map(|_| true)
     }
 
     /// For a pod that has been detached.
     pub fn forget(&self, uid: &str) {
         self.described.lock().remove(uid);
+        self.unused.lock().remove(uid);
         count(&self.changes);
     }
 

@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 
 use coracle_api::{Object, authentication::UserInfo, networking::Ingress};
+use coracle_rules::membership::NETWORK_USER;
 
 use super::{
     Attributes,
     derived::{Derived, Index},
 };
-
-/// The user, or the group, as which a node's networking runs.
-const NETWORK: &str = "system:coracle:network";
 
 /// How often each Secret is named, by its namespace and name.
 #[derive(Default)]
@@ -39,6 +37,6 @@ fn named_by(ingress: &Object) -> impl Iterator<Item = (String, String)> {
 pub fn allow(named: &Derived<IngressSecrets>, user: &UserInfo, wanted: &Attributes) -> bool {
     let Attributes { verb, group, resource, subresource, namespace, .. } = *wanted;
     matches!((group, resource, subresource, verb), ("", "secrets", "", "get" | "list" | "watch"))
-        && (user.username == NETWORK || user.groups.iter().any(|group| group == NETWORK))
+        && (user.username == NETWORK_USER || user.groups.iter().any(|group| group == NETWORK_USER))
         && named.read().0.contains_key(&(namespace.into(), wanted.name.to_string()))
 }

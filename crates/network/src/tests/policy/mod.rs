@@ -137,6 +137,25 @@ fn a_new_pod_is_fenced_and_known_as_a_peer_before_its_first_packet() {
 }
 
 #[test]
+fn a_new_pod_does_not_inherit_the_connections_of_its_address() {
+    isolated(|_| {
+        let (api, mut config) = (Arc::<FakeApi>::default(), config());
+        config.stacks[0].pod_range = "10.244.0.0/29".parse().unwrap();
+        api.put(&policy("podSelector: {matchLabels: {app: heir}}, policyTypes: [Ingress]"));
+        let node = Node::serving_with(config, &api);
+        let [client, old, _others @ ..] = ["client", "old", "a", "b", "c"].map(|name| start(&node, name));
+        let server = old.serve(80);
+        let flow = client.namespace.enter(|| udp_client(server));
+        eventually(|| call_by_udp(&flow).is_ok());
+
+        node.detach("old");
+        let heir = start(&node, "heir");
+        assert_eq!(heir.serve(80), server);
+        assert!(call_by_udp(&flow).is_err());
+    });
+}
+
+#[test]
 fn a_service_is_no_way_around_a_policy_but_leads_a_pod_to_itself() {
     isolated(|machine| {
         let api = Arc::<FakeApi>::default();
