@@ -2,8 +2,9 @@
 //! `#[derive(prost::Message)]`, and each call as a [`Method`].
 //!
 //! - `channel` calls a server.
-//! - `server` answers on a Unix socket.
+//! - `server` answers on a Unix socket, with `authority` mending what Go's clients send there.
 
+mod authority;
 mod channel;
 mod server;
 

@@ -9,7 +9,7 @@ use tokio::{net::UnixListener, task::JoinSet};
 use tonic::{Request, Response, Status, body::Body, server::Grpc};
 use tonic_prost::ProstCodec;
 
-use crate::{Message, Method};
+use crate::{Message, Method, authority};
 
 type Handler = Box<dyn Fn(http::Request<Incoming>) -> BoxFuture<'static, http::Response<Body>> + Send + Sync>;
 
@@ -68,6 +68,8 @@ impl Routes {
         let mut connections = JoinSet::new();
         loop {
             let (stream, _) = listener.accept().await?;
+            let (reader, writer) = stream.into_split();
+            let stream = tokio::io::join(authority::mended(reader), writer);
             while connections.try_join_next().is_some() {}
             let routes = routes.clone();
             let service = service_fn(move |request| routes.answer(request).map(Ok::<_, Infallible>));
