@@ -19,6 +19,8 @@ pub async fn release_pod(node: &Context, uid: &str) -> Result<(), Error> {
         node.runtime.stop_sandbox(&sandbox.id).await?;
     }
     node.network.detach(uid).await?;
+    release_devices(node, uid).await?;
+    node.storage.unmount(uid).await?;
     let storage = node.storage.of(uid)?;
     blocking(move || storage.release()).await
 }
@@ -31,6 +33,14 @@ pub async fn remove_pod(node: Arc<Context>, uid: String) {
         tokio::time::sleep(RETRY.delay(failures)).await;
         failures += 1;
     }
+    node.probe_counts.forget(&uid);
+    node.evictions.forget(&uid);
+    node.evictions.pod_changed.notify_one();
+    node.static_pods.cleared(&uid);
+}
+
+async fn release_devices(node: &Context, uid: &str) -> Result<(), Error> {
+    if let Some(devices) = &node.devices { devices.release(uid).await } else { Ok(()) }
 }
 
 async fn try_remove_pod(node: &Context, uid: &str) -> Result<(), Error> {
@@ -40,6 +50,8 @@ async fn try_remove_pod(node: &Context, uid: &str) -> Result<(), Error> {
         node.runtime.remove_sandbox(&sandbox.id).await?;
     }
     node.network.detach(uid).await?;
+    release_devices(node, uid).await?;
+    node.storage.unmount(uid).await?;
     let (storage, images, uid) = (node.storage.clone(), node.images.clone(), uid.to_owned());
     blocking(move || remove_files(&*storage, &*images, &uid)).await
 }

@@ -6,11 +6,17 @@ use std::sync::Arc;
 use coracle_api::Quantity;
 use coracle_client::{Cache, Client, Informers, Recorder, Selection};
 use coracle_runtime::{Runtime, SandboxStatus};
+pub use coracle_volumes::blocking;
 use tokio::sync::Notify;
 
+use crate::Config;
+use crate::devices::Devices;
+use crate::eviction::Evictions;
 use crate::platform::{Images, Machine, Platform, PodNetwork, Storage};
+use crate::probes::ProbeCounts;
 use crate::spec::ServiceLink;
-use crate::{Config, host};
+use crate::static_pods::StaticPods;
+use crate::usage::Meter;
 
 pub struct Context {
     pub config: Config,
@@ -22,19 +28,27 @@ pub struct Context {
     pub images: Arc<dyn Images>,
     pub network: Box<dyn PodNetwork>,
     pub storage: Arc<dyn Storage>,
+    pub devices: Option<Devices>,
+    pub static_pods: Arc<StaticPods>,
     pub image_pulled: Notify,
+    pub meter: Meter,
+    pub evictions: Evictions,
+    pub probe_counts: ProbeCounts,
     pub services: Cache<ServiceLink>,
     pub allocatable: BTreeMap<String, Quantity>,
 }
 
 impl Context {
     pub fn new(config: Config, client: Client, informers: Informers, platform: Platform) -> Arc<Self> {
-        let Platform { machine, runtime, images, network, storage } = platform;
+        let Platform { machine, runtime, images, network, storage, devices } = platform;
         Arc::new(Self {
             recorder: Recorder::new(client.clone(), "kubelet", &config.name),
             services: informers.cache(Selection::all(), ServiceLink::of),
-            allocatable: host::allocatable(&machine.capacity()),
+            allocatable: config.settings.resources.allocatable(&machine.capacity()),
             image_pulled: Notify::new(),
+            meter: Meter::default(),
+            evictions: Evictions::default(),
+            probe_counts: ProbeCounts::default(),
             config,
             client,
             informers,
@@ -43,6 +57,8 @@ impl Context {
             images,
             network,
             storage,
+            devices,
+            static_pods: Arc::default(),
         })
     }
 
@@ -56,15 +72,5 @@ impl Context {
 
     pub fn memory_bytes(&self) -> i64 {
         self.allocatable.get("memory").map_or(i64::MAX, |memory| memory.value())
-    }
-}
-
-/// Runs file operations off the threads that also serve the API.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The program is ending.
-        Err(_) => std::future::pending().await,
     }
 }

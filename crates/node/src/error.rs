@@ -7,6 +7,8 @@ use std::io;
 pub enum Error {
     #[error("running containers needs root. Use sudo, or pass --without node to run only the API")]
     NotRoot,
+    #[error("--system-reserved and --eviction-hard leave no {0} for pods on this machine")]
+    AllReserved(&'static str),
     #[error(
         "port {0}, which the node needs for logs and exec, is taken. Stop the kubelet or the other Coracle that \
          listens there, or pass --without node"

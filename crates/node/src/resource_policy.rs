@@ -78,6 +78,16 @@ impl ResourcePolicy {
         self.reserved.iter().filter(|it| it.resource == resource).map(|it| it.amount).sum()
     }
 
+    /// The resource of which pods would get nothing, and be evicted as soon as they start.
+    pub(crate) fn exhausted(&self, capacity: &BTreeMap<String, Quantity>, most_pids: u64) -> Option<&'static str> {
+        let left = self.allocatable(capacity);
+        let is_exhausted = |resource: &&str| match *resource {
+            "pid" => self.reserved(resource).value().unsigned_abs() >= most_pids,
+            _ => left.get(*resource).is_some_and(|left| left.is_zero()),
+        };
+        self.reserved.iter().map(|it| it.resource).find(is_exhausted)
+    }
+
     /// What is left for the requests of pods.
     pub(crate) fn allocatable(&self, capacity: &BTreeMap<String, Quantity>) -> BTreeMap<String, Quantity> {
         let margin = |signal, whole: Quantity| {
@@ -205,7 +215,9 @@ mod tests {
         policy.set_threshold("memory.available<3Gi:1m".parse().unwrap());
         let capacity =
             [("cpu", "2"), ("ephemeral-storage", "9Gi"), ("hugepages-2Mi", "2Mi"), ("memory", "4Gi"), ("pods", "110")];
-        let left = policy.allocatable(&capacity.map(|(name, amount)| (name.into(), amount.parse().unwrap())).into());
+        let capacity = capacity.map(|(name, amount)| (name.into(), amount.parse().unwrap())).into();
+        assert_eq!(policy.exhausted(&capacity, 1000), Some("ephemeral-storage"));
+        let left = policy.allocatable(&capacity);
         assert_eq!(Vec::from_iter(left.values().map(ToString::to_string)), ["1500m", "0", "2Mi", "2022Mi", "110"]);
     }
 

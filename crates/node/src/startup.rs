@@ -23,16 +23,19 @@ use crate::config::{KUBELET_FOLDER, images_folder, registries_file, runtime_fold
 use crate::context::Context;
 use crate::devices::Devices;
 use crate::eviction::Monitor;
+use crate::host;
 use crate::platform::{self, Host, HostStorage, Platform};
 use crate::pods::{Dispatcher, PodCache};
 use crate::registration::enrolment;
+use crate::usage::machine::pids;
 use crate::{Config, Error, api, cleanup, logs, registration, static_pods};
 
 /// What containers get to end in when the whole node is taken down.
 const DOWN_GRACE: Duration = Duration::from_secs(5);
 
 /// What a node makes in the kubelet's folder, beside what belongs to a pod.
-const KUBELET_FILES: [&str; 4] = ["coracle-claims.json", "coracle-devices.json", "device-plugins/kubelet.sock", "pod-resources/kubelet.sock"];
+const KUBELET_FILES: [&str; 4] =
+    ["coracle-claims.json", "coracle-devices.json", "device-plugins/kubelet.sock", "pod-resources/kubelet.sock"];
 const KUBELET_FOLDERS: [&str; 5] = ["device-plugins", "plugins", "plugins_registry", "pod-resources", "pods"];
 
 /// Checks that a node can run on this host, and changes nothing.
@@ -41,6 +44,10 @@ pub fn preflight(config: &Config) -> Result<(), Error> {
     if !is_dns_subdomain(&config.name) || !is_label_value(&config.name) {
         return Err(Error::BadName(config.name.clone()));
     }
+    if let Some(resource) = config.settings.resources.exhausted(&host::capacity(&config.data_dir), pids().total) {
+        return Err(Error::AllReserved(resource));
+    }
+    coracle_images::check_registries(&registries_file(&config.data_dir))?;
     listen(config)?;
     coracle_runtime::preflight()?;
     Ok(coracle_network::preflight(&config.network())?)
@@ -69,7 +76,7 @@ pub async fn run(
     let gate = api::Gate { client: client.clone(), node_name: config.name.clone() };
     let runtime = Arc::new(Embedded::open(&runtime_folder(&config.data_dir)).await?);
     let images = ImageStore::open(&images_folder(&config.data_dir))?;
-    let images = Arc::new(images.with_registries(&registries_file(&config.data_dir))?);
+    let images = Arc::new(images.with_registries(&registries_file(&config.data_dir)));
     let devices = Devices::open()?;
     let storage = HostStorage::open(volumes, &config, &client, &informers);
     let plugins = devices.add_handlers(Registry::default().with(CSI_PLUGIN, storage.manager.clone()));
@@ -118,11 +125,15 @@ pub async fn down(data_dir: &Path) -> Result<usize, Error> {
     }
     require_root()?;
     let _lock = lock_machine()?;
+    // A container that writes to a frozen volume cannot be killed.
+    let disks = platform::disks(data_dir);
+    coracle_disks::Keeper::recover(&*disks);
     let stopped = coracle_runtime::remove_all(&runtime_folder(data_dir), DOWN_GRACE).await?;
     coracle_network::detach_from_cni(&crate::cni_folder(data_dir)).await?;
     coracle_network::tear_down()?;
     let (volumes, images) = (Volumes::at(Path::new(KUBELET_FOLDER)), ImageStore::open(&images_folder(data_dir))?);
-    platform::site(data_dir, platform::disks(data_dir)).unmount_all().await?;
+    platform::site(data_dir, disks.clone()).unmount_all().await?;
+    disks.detach_all().map_err(std::io::Error::other).map_err(Error::io("free the loop devices"))?;
     volumes.pod_uids().iter().try_for_each(|uid| cleanup::remove_files(&volumes, &images, uid))?;
     volumes.remove_all()?;
     Ok(stopped)

@@ -10,7 +10,8 @@ use rustix::{
 };
 
 use crate::{
-    cluster::{eventually, privileged},
+    cluster::{PROGRAM, eventually, privileged},
+    command_line::assert_says,
     node::{Bench, IDLE, until_no_trace_is_left},
 };
 
@@ -55,10 +56,19 @@ fn a_full_disk_evicts_the_pod_that_filled_it_and_keeps_new_pods_out() {
         let volume = "volumes: [{name: v, emptyDir: {}}]";
         bench.run("modest", &format!("echo >/v/file; {IDLE}"), MOUNT, volume).await;
         bench.until_phase("modest", "Running").await;
+        bench.run("done", "echo out", "", "restartPolicy: Never").await;
+        let done = bench.until_phase("done", "Succeeded").await;
+        let log = format!("/var/log/pods/default_done_{}/main/0.log", done.metadata.uid);
+        assert!(fs::exists(&log).unwrap());
         bench.run("greedy", &format!("cat /dev/zero >/v/file; {IDLE}"), MOUNT, volume).await;
 
         let (message, is_disrupted) = evicted(&bench, "greedy").await;
         assert!(message.starts_with("The node was low on resource: ephemeral-storage.") && is_disrupted, "{message}");
+        assert!(!fs::exists(&log).unwrap());
+        assert_eq!(
+            bench.until_phase("done", "Succeeded").await.status.container_statuses[0].state,
+            done.status.container_statuses[0].state
+        );
         until_condition(&bench, "DiskPressure", "True").await;
         bench.run("late", IDLE, "", "nodeName: node-1").await;
         let refused = bench.until_phase("late", "Failed").await.status.message;
@@ -67,7 +77,7 @@ fn a_full_disk_evicts_the_pod_that_filled_it_and_keeps_new_pods_out() {
         eventually("the space is back", async || is_free().then_some(())).await;
         assert_untouched(&bench, "modest").await;
 
-        for name in ["modest", "greedy", "late"] {
+        for name in ["modest", "done", "greedy", "late"] {
             bench.delete(name, None).await;
         }
         until_no_trace_is_left().await;
@@ -102,6 +112,8 @@ fn pods_are_held_to_what_is_not_reserved_and_evicted_before_the_kernel_steps_in(
         assert_eq!(control("pids", [&*format!("besteffort/pod{uid}/pids.max"); 2]), Some(50));
         let all = async || control("memory", ["memory.limit_in_bytes", "memory.max"]).filter(|it| *it == 120 << 20);
         eventually("the limit of all pods", all).await;
+        let weight = control("cpu", ["besteffort/cpu.shares", "besteffort/cpu.weight"]);
+        assert!(matches!(weight, Some(1 | 2)), "{weight:?}");
 
         // Shared memory holds 64 MiB.
         bench.run("hoarder", &format!("cat /dev/zero >/dev/shm/file; {IDLE}"), "", "").await;
@@ -136,5 +148,19 @@ fn a_pod_is_held_to_its_own_limits_on_storage() {
         }
         bench.until_phase("within", "Running").await;
         assert_untouched(&bench, "within").await;
+    });
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused_at_the_start() {
+    privileged(async {
+        for (flag, cause) in [
+            ("--system-reserved=memory=1Pi", "leave no memory for pods"),
+            ("--system-reserved=gpu=1", "none of cpu, memory"),
+            ("--eviction-hard=memory.available<1Gi:1m", "use --eviction-soft"),
+            ("--eviction-soft=memory.available<1Gi", "needs a period"),
+        ] {
+            assert_says(std::process::Command::new(PROGRAM).args(["up", flag]).output().unwrap(), false, cause);
+        }
     });
 }

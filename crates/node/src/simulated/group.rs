@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::host::{self, Pressure};
+use crate::host;
 use crate::platform::Machine;
 
 /// Every simulated node has this label, with the value `true`.
@@ -106,10 +106,6 @@ impl Machine for Arc<SimulatedGroup> {
 
     fn system_info(&self, runtime: &str) -> NodeSystemInfo {
         NodeSystemInfo { os_image: "Simulated".into(), ..host::program_info(runtime) }
-    }
-
-    fn pressure(&self) -> Pressure {
-        Pressure::default()
     }
 
     fn marks(&self) -> (BTreeMap<String, String>, Vec<Taint>) {

@@ -25,6 +25,10 @@ impl PodContext {
         &self.reference.namespace
     }
 
+    pub fn name(&self) -> &str {
+        &self.reference.name
+    }
+
     pub fn uid(&self) -> &str {
         &self.reference.uid
     }

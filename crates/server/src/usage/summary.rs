@@ -36,6 +36,7 @@ struct Entry {
     containers: Option<Vec<Entry>>,
     cpu: Option<Cpu>,
     memory: Option<Memory>,
+    swap: Option<Swap>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +59,12 @@ struct Memory {
     working_set_bytes: Option<u64>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Swap {
+    swap_usage_bytes: Option<i64>,
+}
+
 impl Usage {
     pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
         let Summary { node, pods } = serde_json::from_slice(json)?;
@@ -74,10 +81,12 @@ impl Entry {
         let cpu = self.cpu?;
         let cores = Quantity::from_nanos(cpu.usage_nano_cores?.into(), QuantityFormat::default());
         let memory = Quantity::from_bytes(self.memory?.working_set_bytes?.try_into().ok()?);
+        let swap =
+            self.swap.and_then(|swap| swap.swap_usage_bytes).map(|bytes| ("swap".into(), Quantity::from_bytes(bytes)));
         Some(Measured {
             timestamp: Some(cpu.time?.parse().ok()?),
             window: Duration(i64::from(cpu.window_milliseconds.unwrap_or(USUAL_WINDOW_MILLIS)) * 1_000_000),
-            usage: [("cpu".into(), cores), ("memory".into(), memory)].into(),
+            usage: [("cpu".into(), cores), ("memory".into(), memory)].into_iter().chain(swap).collect(),
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use coracle_api::Quantity;
 use coracle_volumes::Amounts;
 use serde_json::{Map, Value, json};
 
@@ -14,13 +15,13 @@ fn span(duration: Duration) -> String {
 }
 
 pub fn document(config: &Config, supplies: &BTreeMap<Signal, Amounts>) -> Value {
-    let policy = &config.settings.resources;
+    let (settings, policy) = (&config.settings, &config.settings.resources);
     let by_signal = |value: &dyn Fn(&Threshold) -> Option<String>| {
         Map::from_iter(policy.thresholds.iter().filter_map(|it| Some((it.signal.name().into(), value(it)?.into()))))
     };
     let level = |it: &Threshold| it.describe(supplies.get(&it.signal).map_or(0, |supply| supply.total)).to_string();
     let reserved = policy.reserved.iter().map(|it| (it.resource, policy.reserved(it.resource).to_string()));
-    json!({"kubeletconfig": {
+    let general = json!({
         "kind": "KubeletConfiguration",
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "enableServer": true,
@@ -38,6 +39,8 @@ pub fn document(config: &Config, supplies: &BTreeMap<Signal, Amounts>) -> Value 
         "cgroupRoot": "/",
         "cpuCFSQuota": true,
         "cpuManagerPolicy": "none",
+    });
+    let limits = json!({
         "enforceNodeAllocatable": ["pods"],
         "systemReserved": BTreeMap::from_iter(reserved),
         "evictionHard": by_signal(&|it| it.grace.is_none().then(|| level(it))),
@@ -47,7 +50,14 @@ pub fn document(config: &Config, supplies: &BTreeMap<Signal, Amounts>) -> Value 
         "evictionPressureTransitionPeriod": span(policy.transition_period),
         "localStorageCapacityIsolation": true,
         "failSwapOn": false,
+        "staticPodPath": settings.static_pods.as_ref().map_or_else(Default::default, |path| path.to_string_lossy()),
+        "imageGCHighThresholdPercent": settings.image_thresholds.high,
+        "imageGCLowThresholdPercent": settings.image_thresholds.low,
+        "containerLogMaxSize": Quantity::from_bytes(settings.logs.max_file_bytes.cast_signed()).to_string(),
+        "containerLogMaxFiles": settings.logs.max_files,
         "podLogsDir": "/var/log/pods",
-        "crashLoopBackOff": {"maxContainerRestartPeriod": span(config.settings.max_restart_period)},
-    }})
+        "crashLoopBackOff": {"maxContainerRestartPeriod": span(settings.max_restart_period)},
+    });
+    let fields = [general, limits].into_iter().filter_map(|part| part.as_object().cloned()).flatten();
+    json!({"kubeletconfig": Map::from_iter(fields)})
 }
