@@ -103,6 +103,8 @@ pub enum WatchEnded {
     Lagged,
     #[error("the watcher's filter panicked")]
     FilterPanicked,
+    #[error("this server has lost touch with etcd")]
+    CutOff,
     #[error("the store is closed")]
     Closed,
 }

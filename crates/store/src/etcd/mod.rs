@@ -32,7 +32,7 @@ pub(crate) use self::mirror::Mirror;
 use crate::encrypted::is_secret;
 use crate::queue::{Operation, Write};
 use crate::store::Shared;
-use crate::{Unreachable, WriteError};
+use crate::{Unreachable, WatchEnded, WriteError};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(7);
 /// For the mirror to show what etcd is known to have.
@@ -102,7 +102,11 @@ impl Etcd {
     pub async fn catch_up(&self, shared: &Shared) -> Result<(), Unreachable> {
         let outcome = async { self.mirrored(shared, self.newest().await?).await }.await;
         match (&outcome, self.is_reachable.swap(outcome.is_ok(), Ordering::Relaxed)) {
-            (Err(error), true) => tracing::error!("{error}"),
+            (Err(error), true) => {
+                tracing::error!("{error}");
+                // Their clients would take the silence for an idle cluster, and never try another server.
+                shared.watchers.lock().end_all(WatchEnded::CutOff);
+            }
             (Ok(()), false) => tracing::info!("etcd answers again"),
             _ => {}
         }

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use coracle_store::{Backup, EtcdConfig, Filter, Home, Limits, OpenError, Start, Store, WatchEnded, WriteError};
+use coracle_store::{
+    Backup, EtcdConfig, EventKind, Filter, Home, Limits, OpenError, Start, Store, WatchEnded, WriteError,
+};
 use coracle_testkit::Daemon;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{bytes, folder, model, put, value};
+use crate::{bytes, drain, folder, model, put, value};
 
 /// Runs a test on a private machine, beside an etcd of one member.
 fn with_etcd(test: impl FnOnce(&mut Daemon)) {
@@ -91,6 +93,28 @@ fn a_server_that_slept_through_a_compaction_ends_its_watches_and_reads_again() {
         assert_eq!((things.get("", "gone"), things.snapshot().len()), (None, 1));
         assert_eq!(asleep.block_on(watch.next()).unwrap_err(), WatchEnded::Lagged);
         assert!(things.watch(Start::After(before), Filter::all()).is_err());
+    });
+}
+
+#[test]
+fn without_etcd_watches_end_and_nothing_is_taken_for_current_until_it_is_back() {
+    with_etcd(|etcd| {
+        runtime().block_on(async {
+            let store = server(&config("/outage")).await;
+            let things = store.collection("things");
+            let before = put(&things, "a", "1").await.revision();
+            let mut watch = things.watch(Start::Now, Filter::all()).unwrap();
+            etcd.kill();
+            assert!(store.catch_up().await.is_err() && !store.is_reachable());
+            assert_eq!(watch.next().await.unwrap_err(), WatchEnded::CutOff);
+            assert!(matches!(things.create("", "b", bytes("", "b", "1")).await, Err(WriteError::Unreachable(_))));
+
+            etcd.restart();
+            while store.catch_up().await.is_err() {}
+            let mut watch = things.watch(Start::After(before), Filter::all()).unwrap();
+            let written = put(&things, "a", "2").await;
+            assert_eq!(drain(&mut watch), [(EventKind::Modified, written)]);
+        });
     });
 }
 
