@@ -14,7 +14,7 @@ pub async fn run(data_dir: &DataDir, command: Image) -> Result<()> {
     let (store, mut out) = (open(data_dir)?, io::stdout());
     match command {
         Image::Pull { names, username } => {
-            let store = store.with_registries(&coracle_node::registries_file(data_dir.path()))?;
+            let store = store.with_registries(&coracle_node::registries_file(data_dir.path()));
             let credential = username.map(login).transpose()?.unwrap_or_default();
             for name in names {
                 let image = pull(&store, &name, &credential).await?;

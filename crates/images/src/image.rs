@@ -35,7 +35,8 @@ impl Image {
         self.logins.is_empty() || credential.fingerprint(self.id).is_some_and(|login| self.logins.contains(&login))
     }
 
-    pub(crate) fn open_to(&mut self, credential: &Credential) {
+    /// Notes that the registry has given it to someone with this credential.
+    pub fn open_to(&mut self, credential: &Credential) {
         match credential.fingerprint(self.id) {
             Some(login) => self.logins.insert(0, login),
             None => self.logins.clear(),

@@ -28,5 +28,6 @@ pub use image::{Image, ImageConfig, Origin};
 pub use progress::Progress;
 pub use reclaim::{Reclaimed, Thresholds};
 pub use reference::Reference;
+pub use registries::check_registries;
 pub use registry::Credential;
 pub use store::ImageStore;

@@ -53,11 +53,10 @@ impl ImageStore {
         self.pulls.images.join((name.clone(), credential.clone())).meter.read()
     }
 
-    /// Has pulls follow `file`, which each of them reads anew. Fails if it is there and is not valid.
-    pub fn with_registries(mut self, file: &Path) -> Result<Self> {
-        Registries::read(file)?;
+    /// Has pulls follow `file`, which each of them reads anew.
+    pub fn with_registries(mut self, file: &Path) -> Self {
         self.registries_file = Some(file.into());
-        Ok(self)
+        self
     }
 
     async fn pull_alone(&self, name: &Reference, credential: &Credential, meter: &Arc<Meter>) -> Result<Image> {

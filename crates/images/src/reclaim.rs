@@ -30,6 +30,12 @@ impl Default for Thresholds {
 }
 
 impl Thresholds {
+    /// How many bytes have to go from the disk that holds `folder`.
+    pub fn excess_at(self, folder: &Path) -> Result<u64> {
+        let disk = rustix::fs::statvfs(folder).doing("measure the disk of the images")?;
+        Ok(self.excess(disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize))
+    }
+
     fn excess(self, capacity: u64, available: u64) -> u64 {
         let (used, share) = (capacity.saturating_sub(available), |percent| capacity / 100 * u64::from(percent));
         if self.high < 100 && used > share(self.high) { used.saturating_sub(share(self.low)) } else { 0 }
@@ -39,8 +45,7 @@ impl Thresholds {
 impl ImageStore {
     /// How many bytes have to go from the store's disk.
     pub fn excess(&self, thresholds: Thresholds) -> Result<u64> {
-        let disk = rustix::fs::statvfs(self.root()).doing("measure the disk of the images")?;
-        Ok(thresholds.excess(disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize))
+        thresholds.excess_at(self.root())
     }
 
     /// Removes pulled images that nobody has used for `idle`, the longest unused first, until `bytes` are freed.

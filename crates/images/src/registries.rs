@@ -41,6 +41,11 @@ pub(crate) struct Endpoint {
     pub settings: Settings,
 }
 
+/// Fails if `file` is there and is not valid.
+pub fn check_registries(file: &Path) -> Result<()> {
+    Registries::read(file).map(drop)
+}
+
 impl Registries {
     /// A file that does not exist sets nothing.
     pub fn read(file: &Path) -> Result<Self> {
@@ -58,7 +63,9 @@ impl Registries {
 
     fn parse(text: &str) -> Result<Self, String> {
         // The lines after the first quote the file, which holds passwords.
-        let first_line = |error: serde_saphyr::Error| error.to_string().lines().next().unwrap_or_default().to_owned();
+        let first_line = |error: serde_saphyr::Error| {
+            error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1)
+        };
         let hosts: Option<BTreeMap<String, Settings>> = serde_saphyr::from_str(text).map_err(first_line)?;
         let registries = Self(hosts.unwrap_or_default());
         for (host, settings) in &registries.0 {

@@ -113,6 +113,7 @@ pub fn traces_of_pods() -> Vec<String> {
     let files = hierarchies.map(|root| root.join("kubepods/besteffort")).chain(folders).flat_map(|it| under(&it));
     let programs = under(Path::new("/proc")).flat_map(|process| lines(&process.join("cmdline")));
     (files.filter(|path| path.is_dir()).map(|path| path.display().to_string()))
+        .chain(under(Path::new("/var/log/containers")).map(|link| link.display().to_string()))
         .chain(programs.filter(|command| command.starts_with("sleep")))
         .chain(lines(Path::new("/proc/net/dev")).into_iter().filter(|link| link.contains("coracle0af4")))
         .chain(lines(Path::new("/proc/mounts")).into_iter().filter(|mount| mount.contains("/kubelet/pods")))

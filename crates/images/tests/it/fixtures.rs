@@ -133,7 +133,7 @@ impl TestStore {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let store = ImageStore::open(folder.path()).unwrap().with_registries(&folder.path().join("registries.yaml"));
-        Self { store: store.unwrap(), folder }
+        Self { store, folder }
     }
 
     /// Writes `registries.yaml`, or a file that it names.

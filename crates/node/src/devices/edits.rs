@@ -85,3 +85,40 @@ fn hook(given: &edits::Hook) -> Result<Hook, String> {
     let stage = serde_json::from_value(hook_name.into()).map_err(|error| format!("a device's hook has an {error}"))?;
     Ok(Hook { stage, path, args, env, timeout: timeout.map(Duration::from_secs) })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn applied(edits: serde_json::Value) -> Result<ContainerConfig, String> {
+        let own = Mount { source: "/own".into(), destination: "/taken".into(), ..Default::default() };
+        let mut config = ContainerConfig { mounts: vec![own], ..Default::default() };
+        apply(&Setup { edits: serde_json::from_value(edits).unwrap(), cdi_names: Vec::new() }, &mut config)?;
+        Ok(config)
+    }
+
+    #[test]
+    fn a_devices_mount_keeps_its_options_and_gives_way_to_the_containers_own() {
+        let at = |path| json!({"hostPath": "/lib", "containerPath": path, "options": ["ro", "nosuid", "rbind"]});
+        let mounts = applied(json!({"mounts": [at("/taken"), at("/free")]})).unwrap().mounts;
+        let mounts: Vec<_> =
+            mounts.iter().map(|it| (it.source.to_str().unwrap(), it.read_only, it.no_set_id)).collect();
+        assert_eq!(mounts, [("/own", false, false), ("/lib", true, true)]);
+    }
+
+    #[test]
+    fn an_edit_that_cannot_be_made_is_named() {
+        for (edits, expected) in [
+            (json!({"mounts": [{"containerPath": "/a", "type": "tmpfs"}]}), "at /a has the unsupported type \"tmpfs\""),
+            (json!({"mounts": [{"containerPath": "/a", "options": ["idmap"]}]}), "option \"idmap\""),
+            (json!({"deviceNodes": [{"path": "/dev/no-such-gpu"}]}), "cannot find the device /dev/no-such-gpu"),
+            (json!({"deviceNodes": [{"path": "/dev/a", "type": "x"}]}), "unknown type \"x\""),
+            (json!({"hooks": [{"hookName": "someday"}]}), "unknown variant `someday`"),
+        ] {
+            let error = applied(edits).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}
