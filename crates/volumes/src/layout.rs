@@ -52,6 +52,8 @@ impl Volumes {
 
     /// Mounts the tmpfs for projected volumes, unless an earlier run has.
     pub fn mount(&self) -> Result<()> {
+        // CSI drivers mount it with the type `Directory`.
+        make_private_folders(&self.pods)?;
         make_private_folders(&self.projected)?;
         if !is_mount_point(&self.projected) {
             self.share_root()?;
@@ -310,7 +312,7 @@ mod tests {
             Volumes::at(&root).mount().unwrap();
             assert!(mounting::is_shared(&root).unwrap());
             Volumes::at(&root).remove_all().unwrap();
-            assert!(!is_mount_point(&root) && fs::read_dir(&root).unwrap().count() == 0);
+            assert!(!is_mount_point(&root) && !root.join(BOUND).exists());
         });
     }
 

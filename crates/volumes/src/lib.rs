@@ -28,6 +28,7 @@ pub use error::{Error, Result};
 pub use layout::{PodVolumes, Volumes};
 pub use manager::{Manager, Mounted, OwnDrivers, Site, VolumeStats, is_persistent};
 pub use projection::{Contents, Data, Projection, Source, SourceKind, TokenSpec};
+pub use remove::remove_tree;
 pub use tokens::Tokens;
 pub use writer::{File, Files};
 

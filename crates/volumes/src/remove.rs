@@ -15,7 +15,7 @@ const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOF
 ///
 /// The depth is the container's choice, so this neither recurses nor keeps a descriptor for each level. Climbing
 /// through `..` is safe because nothing writes to the tree any more.
-pub(crate) fn remove_tree(path: &Path) -> Result<()> {
+pub fn remove_tree(path: &Path) -> Result<()> {
     let mut here = match open(path, FOLDER, Mode::empty()) {
         Err(Errno::NOENT) => return Ok(()),
         opened => opened.doing("open", path)?,

@@ -48,7 +48,7 @@ fn a_pod_that_cannot_run_says_why() {
         let mounting = "volumeMounts: [{name: v, mountPath: /v}]";
         bench.run("crash", "exit 1", "", "").await;
         bench.run("root", IDLE, "", "securityContext: {runAsNonRoot: true}").await;
-        bench.run("nfs", IDLE, mounting, "volumes: [{name: v, nfs: {server: s, path: /}}]").await;
+        bench.run("git", IDLE, mounting, "volumes: [{name: v, gitRepo: {repository: r}}]").await;
         bench.run("large", IDLE, "resources: {requests: {cpu: '9999'}}", "nodeName: node-1").await;
         bench
             .create::<Pod>("metadata: {name: absent}, spec: {containers: [{name: a, image: '127.0.0.1:1/no:1'}]}")
@@ -59,11 +59,11 @@ fn a_pod_that_cannot_run_says_why() {
             1
         );
         bench.until("root", "a refusal", waits_with("CreateContainerConfigError")).await;
-        assert!(bench.event("nfs", "Unsupported").await.contains("nfs volumes (volume v)"));
-        assert_eq!(bench.until_phase("nfs", "Failed").await.status.reason, "Unsupported");
+        assert!(bench.event("git", "Unsupported").await.contains("gitRepo volumes"));
+        assert_eq!(bench.until_phase("git", "Failed").await.status.reason, "Unsupported");
         assert_eq!(bench.until_phase("large", "Failed").await.status.reason, "OutOfcpu");
         bench.until("absent", "a failed pull", waits_with("ImagePullBackOff")).await;
-        for name in ["crash", "root", "nfs", "large", "absent"] {
+        for name in ["crash", "root", "git", "large", "absent"] {
             bench.delete(name, None).await;
         }
         until_no_trace_is_left().await;

@@ -7,18 +7,17 @@ use std::time::{Duration, SystemTime};
 use coracle_api::Object;
 use coracle_api::core::{Pod, Volume};
 use coracle_client::Backoff;
-use coracle_volumes::{Contents, Downward, Files, Projection, Source};
+use coracle_volumes::{Contents, Downward, Files, Projection, Source, Tokens, is_persistent};
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::PodContext;
-use super::tokens::Tokens;
+use super::{PodContext, persistent};
 use crate::context::blocking;
 use crate::lifecycle::Outcome;
 use crate::sources::Followed;
-use crate::spec::{fs_group, mounted_volumes, pod_resources};
+use crate::spec::{fs_group, mounted_volumes, pod_resources, with_page_size};
 use crate::time::sleep_until;
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(120) };
@@ -33,6 +32,12 @@ impl Projector {
     /// Sends [`Outcome::VolumesMounted`] once all volumes are in place.
     pub fn start(context: Arc<PodContext>, updates: watch::Receiver<Object>, findings: mpsc::Sender<Outcome>) -> Self {
         let stop = CancellationToken::new();
+        let mounted = CancellationToken::new();
+        let persistent = stop.clone().run_until_cancelled_owned(persistent::mount(
+            context.clone(),
+            updates.clone(),
+            mounted.clone(),
+        ));
         let state = State {
             context,
             updates,
@@ -44,7 +49,10 @@ impl Projector {
             follows_metadata: false,
             generation: 0,
         };
-        Self { stop, task: AbortOnDropHandle::new(tokio::spawn(state.run(findings))) }
+        let both = async move {
+            tokio::join!(persistent, state.run(findings, mounted));
+        };
+        Self { stop, task: AbortOnDropHandle::new(tokio::spawn(both)) }
     }
 
     /// Afterwards nothing writes to the volumes any more.
@@ -71,7 +79,8 @@ struct State {
 type Work = Vec<(Volume, Result<Option<Files>, String>)>;
 
 impl State {
-    async fn run(mut self, findings: mpsc::Sender<Outcome>) {
+    /// `mounted` is cancelled once the persistent volumes are in place.
+    async fn run(mut self, findings: mpsc::Sender<Outcome>, mounted: CancellationToken) {
         let (stop, mut source_changed) = (self.stop.clone(), self.source_changed.subscribe());
         let mut findings = Some(findings);
         let mut failures = 0;
@@ -80,6 +89,7 @@ impl State {
             let retry_at = (!is_complete).then(|| SystemTime::now() + RETRY.delay(failures));
             failures = if is_complete { 0 } else { failures.saturating_add(1) };
             if let Some(findings) = findings.take_if(|_| is_complete) {
+                stop.run_until_cancelled(mounted.cancelled()).await;
                 stop.run_until_cancelled(findings.send(Outcome::VolumesMounted)).await;
             }
             let renew_at = self.tokens.renew_at().filter(|at| is_complete || *at > SystemTime::now());
@@ -137,8 +147,11 @@ impl State {
         for volume in mounted_volumes(pod) {
             match Projection::of(volume) {
                 Some(projection) => work.push((volume.clone(), self.files(pod, &projection).await.map(Some))),
-                None if self.prepared.contains(&volume.name) => {}
-                None => work.push((volume.clone(), Ok(None))),
+                None if self.prepared.contains(&volume.name) || is_persistent(volume) => {}
+                None => work.push(
+                    with_page_size(pod, volume)
+                        .map_or_else(|cause| (volume.clone(), Err(cause)), |sized| (sized, Ok(None))),
+                ),
             }
         }
         work

@@ -196,11 +196,15 @@ impl Site {
     /// CSI drivers were among those pods. Their records stay, so that the next node has them finish the work.
     pub async fn unmount_all(&self) -> crate::Result<()> {
         let records = Records(self.records.clone());
-        for volume in records.load() {
+        for mut volume in records.load() {
+            volume.doubt();
+            volume.uses.values_mut().for_each(|it| it.is_cut_off = it.published != Progress::Absent);
+            // A full disk must not keep the node up.
+            let _ = records.save(&volume.id, Records::content(&volume));
             let (driver, is_staged) = (self.drivers.get(&volume.id.driver), volume.staged != Progress::Absent);
             let failed =
                 |error: DriverError| Error::Persistent(format!("cannot unmount {}: {error}", volume.id.handle));
-            for target in volume.uses.keys() {
+            for (target, _) in volume.uses.iter().filter(|(_, it)| it.published != Progress::Absent) {
                 mounting::detach(target).doing("unmount", target)?;
                 if let Some(driver) = &driver {
                     driver.unpublish(&volume.place(target.clone())).await.map_err(failed)?;

@@ -211,8 +211,12 @@ impl Manager {
         published.retain(|(_, spec)| !spec.request.is_block || spec.id.driver != LOCAL);
         let measure = |(at, spec): (crate::Place, Arc<Spec>)| async move {
             let driver = self.driver_now(&spec.id.driver)?;
-            let stats = tokio::time::timeout(STATS_TIMEOUT, driver.stats(&at)).await.ok()?.ok()?;
-            Some(VolumeStats { name: spec.name_in_pod.clone(), claim: spec.claim.clone(), stats })
+            let measuring = tokio::spawn(async move {
+                let _alone = tokio::time::timeout(STATS_TIMEOUT, spec.measuring.lock()).await.ok()?;
+                let stats = driver.stats(&at).await.ok()?;
+                Some(VolumeStats { name: spec.name_in_pod.clone(), claim: spec.claim.clone(), stats })
+            });
+            tokio::time::timeout(STATS_TIMEOUT, measuring).await.ok()?.ok()?
         };
         join_all(published.into_iter().map(measure)).await.into_iter().flatten().collect()
     }

@@ -45,6 +45,8 @@ pub struct Spec {
     pub pod: Box<Pod>,
     pub staging: PathBuf,
     pub target: PathBuf,
+    /// Held while the volume is measured. A file server that hangs then costs one thread, not one for each attempt.
+    pub measuring: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]

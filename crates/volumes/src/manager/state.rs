@@ -45,6 +45,8 @@ pub struct Use {
     pub published: Progress,
     /// The pod's `fsGroup` has been applied.
     pub has_group: bool,
+    /// `down` has unmounted it behind the driver's back.
+    pub is_cut_off: bool,
     #[serde(skip)]
     pub wish: Wish,
     /// Unknown after a restart, until the pod asks again.
@@ -130,7 +132,6 @@ impl Volume {
 
     /// A restart may have been the host's, so nothing that was done before it is taken for granted.
     pub fn doubt(&mut self) {
-        self.uses.retain(|_, it| it.published != Progress::Absent);
         let all = self.uses.values_mut().map(|it| &mut it.published).chain([&mut self.staged]);
         all.filter(|it| **it == Progress::Done).for_each(|it| *it = Progress::Uncertain);
     }
@@ -202,11 +203,11 @@ mod tests {
     }
 
     #[test]
-    fn after_a_restart_nothing_is_certain_and_what_was_never_begun_is_forgotten() {
+    fn after_a_restart_nothing_is_certain_and_a_pod_that_waited_still_counts() {
         let saved = serde_json::to_vec(&volume(Done, &[("a", Done, Wish::TearDown), ("b", Absent, Wish::SetUp)]));
         let mut volume: Volume = serde_json::from_slice(&saved.unwrap()).unwrap();
         volume.doubt();
         let uses = Vec::from_iter(volume.uses.values().map(|it| (it.published, it.wish)));
-        assert_eq!((volume.staged, uses), (Uncertain, vec![(Uncertain, Wish::None)]));
+        assert_eq!((volume.staged, uses), (Uncertain, vec![(Uncertain, Wish::None), (Absent, Wish::None)]));
     }
 }

@@ -33,6 +33,9 @@ struct Round<'a> {
 impl Manager {
     pub(super) async fn set_up(self: &Arc<Self>, spec: &Spec) -> Result<(), Failure> {
         let round = self.begin(spec).await?;
+        if self.change_use(&spec.id, &spec.target, |it| it.is_cut_off) {
+            self.tear_down(&spec.id, &spec.target).await?;
+        }
         let is_staged = self.change(&spec.id, |volume| volume.staged == Progress::Done);
         if round.abilities.stages && !spec.is_inline && !is_staged {
             self.stage(&round).await.map_err(|failure| Failure { operation: "MountDevice", ..failure })?;
@@ -217,7 +220,7 @@ impl Manager {
         let at = self.change(id, |volume| volume.place(target.into()));
         self.driver(&id.driver).await?.unpublish(&at).await?;
         clear(target).await?;
-        self.change_use(id, target, |it| it.published = Progress::Absent);
+        self.change_use(id, target, |it| (it.published, it.is_cut_off) = (Progress::Absent, false));
         // A record that is behind only causes calls to be repeated, and a full disk must not keep a pod.
         self.save_or_warn(id).await;
         Ok(())

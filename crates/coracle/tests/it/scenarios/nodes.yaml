@@ -45,6 +45,8 @@
 - {send: GET ~/configmaps/key, headers: *n1, code: 404}
 - {send: GET ~/configmaps/kube-root-ca.crt, headers: *n1, code: 404}
 - {send: GET ~/persistentvolumeclaims/data, headers: *n1}
+- {send: "GET ~/persistentvolumeclaims?fieldSelector=metadata.name%3Ddata", headers: *n1}
+- {send: GET ~/persistentvolumeclaims, headers: *n1, code: 403}
 - {send: GET /api/v1/persistentvolumes/disk, headers: *n1}
 - {send: GET /api/v1/namespaces/kube-system/secrets/stage, headers: *n1, code: 404}
 - {send: GET /api/v1/pods?fieldSelector=spec.nodeName=n1, headers: *n1, expect: {items: [{metadata: {name: own}}]}}

@@ -98,7 +98,8 @@ impl Node<'_> {
                 related(&|| self.uses(references::secrets, namespace, name) || self.mounts_with_secret(namespace, name))
             }
             ("", "configmaps", "", "get" | "list" | "watch") => used(references::config_maps),
-            ("", "persistentvolumeclaims", "", "get")
+            // Upstream's nodes may only get, and poll for expansions. A watch by name shows no more than that.
+            ("", "persistentvolumeclaims", "", "get" | "list" | "watch")
             | ("", "persistentvolumeclaims", "status", "update" | "patch") => used(references::volume_claims),
             ("", "persistentvolumes", "", "get") => related(&|| self.mounts(name)),
             ("", "serviceaccounts", "", "get") | ("", "serviceaccounts", "token", "create") => {
