@@ -61,6 +61,19 @@ pub(crate) struct Sqlite {
     garbage_bytes: usize,
     format: i32,
     needs_rewrite: bool,
+    /// Dropped after the connection.
+    _new_log: Option<NewLog>,
+}
+
+/// A write-ahead log that only opening the file has made. It goes again if it stays empty, so a refusal leaves no trace.
+struct NewLog(PathBuf);
+
+impl Drop for NewLog {
+    fn drop(&mut self) {
+        if fs::metadata(&self.0).is_ok_and(|log| log.len() == 0) {
+            _ = fs::remove_file(&self.0);
+        }
+    }
 }
 
 /// What went wrong while opening, short of the file's name.
@@ -242,6 +255,8 @@ impl Erasable for Sqlite {
 fn connect(path: &Path) -> Result<Sqlite, Fault> {
     // SQLite takes a relative path that starts with "file:" for a URI.
     let path = std::path::absolute(path).and_then(|path| create_private(&path).map(|()| path)).map_err(Fault::Io)?;
+    let log = path.with_extension("db-wal");
+    let new_log = (!log.exists()).then(|| NewLog(log.clone()));
     let connection =
         Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(Duration::ZERO)?;
@@ -249,10 +264,18 @@ fn connect(path: &Path) -> Result<Sqlite, Fault> {
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     // This mode keeps other processes out, and saves each transaction its locking calls and shared memory.
     connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
-    let format = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let format = match connection.pragma_query_value(None, "user_version", |row| row.get(0)) {
+        Ok(format) => format,
+        Err(error) => {
+            if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) {
+                // The log is that of the process that has the lock.
+                std::mem::forget(new_log);
+            }
+            return Err(error.into());
+        }
+    };
     connection.execute_batch(SETTINGS)?;
-    let log = fs::read(path.with_extension("db-wal")).unwrap_or_default();
-    if format <= FORMAT && log_check::hides_commits(&log, PAGE_BYTES) {
+    if format <= FORMAT && log_check::hides_commits(&fs::read(log).unwrap_or_default(), PAGE_BYTES) {
         return Err(Fault::Damaged("its write-ahead log has a wrong checksum".into()));
     }
     match format {
@@ -266,7 +289,16 @@ fn connect(path: &Path) -> Result<Sqlite, Fault> {
     let newest = connection.query_one("SELECT max(revision) FROM log", [], |row| row.get::<_, Option<i64>>(0))?;
     let needs_rewrite = format == PLAIN_FORMAT || connection.table_exists(None::<&str>, ERASURE_DUE)?;
     let (newest, format) = (newest.map_or(EMPTY, revision_of), if format == 0 { FORMAT } else { format });
-    Ok(Sqlite { connection, path, newest, garbage: Vec::new(), garbage_bytes: 0, format, needs_rewrite })
+    Ok(Sqlite {
+        connection,
+        path,
+        newest,
+        garbage: Vec::new(),
+        garbage_bytes: 0,
+        format,
+        needs_rewrite,
+        _new_log: new_log,
+    })
 }
 
 /// Makes the file before SQLite does, which then gives its mode to the write-ahead log as well.

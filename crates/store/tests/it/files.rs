@@ -60,7 +60,7 @@ async fn a_damaged_file_is_refused_untouched() {
         damaged[offset] ^= 0x40;
         fs::write(&path, &damaged).unwrap();
         assert!(matches!(reopen(folder.path()), Err(OpenError::Damaged { .. })), "at {offset}");
-        assert!(fs::read(&path).unwrap() == damaged);
+        assert!(fs::read(&path).unwrap() == damaged && !path.with_extension("db-wal").exists());
     }
 }
 
