@@ -206,7 +206,7 @@ impl Disks {
         if device.is_mounted() {
             let grown = kernel::grow_mounted_ext4(ext4::open_root(&device)?, self.size(disk)? / ext4::BLOCK_BYTES);
             grown.map_err(|cause| {
-                DriverError::InUse(format!("the file system will grow when it is next mounted, and not now: {cause}"))
+                DriverError::InUse(format!("growing a mounted ext4 needs CAP_SYS_RESOURCE, and failed: {cause}"))
             })?;
         } else {
             ext4::grow(&device)?;

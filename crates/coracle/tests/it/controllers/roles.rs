@@ -14,7 +14,8 @@ use crate::{
     control_plane::ControlPlane,
 };
 
-const OUR_OWN: [&str; 2] = ["system:coracle:", "system:controller:token-secret-controller"];
+const OUR_OWN: [&str; 3] =
+    ["system:coracle:", "system:controller:token-secret-controller", "system:controller:disk-controller"];
 
 /// One line for each thing that the objects say, however their rules are grouped.
 async fn facts<K: Kind>(client: &Client) -> BTreeSet<String> {
