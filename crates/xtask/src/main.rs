@@ -2,6 +2,7 @@
 
 mod connection;
 mod endpoints;
+mod hot;
 mod interop;
 mod load;
 mod server;
@@ -16,6 +17,8 @@ enum Task {
     Load(load::Options),
     /// Measure one change of endpoints among few and many Services, beside kube-proxy
     Endpoints(endpoints::Options),
+    /// List anew the functions that a release build places side by side
+    Hot(hot::Options),
     /// Run the suites of tests that need outside programs or take long
     Interop(interop::Options),
 }
@@ -25,6 +28,7 @@ fn main() -> ExitCode {
     let has_passed = match Task::parse() {
         Task::Load(options) => coracle_testkit::isolated_program(|| passes(load::run(&options))),
         Task::Endpoints(options) => coracle_testkit::isolated_program(|| passes(endpoints::run(&options))),
+        Task::Hot(options) => passes(hot::run(&options)),
         // Each test makes a private machine of its own.
         Task::Interop(options) => passes(interop::run(&options)),
     };
