@@ -229,7 +229,8 @@ fn without_a_behavior_it_doubles_at_most_and_shrinks_after_five_minutes() {
 
 #[test]
 fn policies_set_the_pace_and_windows_the_patience() {
-    let policies = json!([{"type": "Pods", "value": 4, "periodSeconds": 30}, {"type": "Percent", "value": 10, "periodSeconds": 30}]);
+    let policies =
+        [("Pods", 4), ("Percent", 10)].map(|(unit, value)| json!({"type": unit, "value": value, "periodSeconds": 30}));
     let both = |select: &str, window: i32| {
         let rules = json!({"selectPolicy": select, "stabilizationWindowSeconds": window, "policies": policies});
         json!({"behavior": {"scaleUp": rules, "scaleDown": rules}})

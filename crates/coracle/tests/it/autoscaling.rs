@@ -50,10 +50,13 @@ async fn add_autoscaler(api: &Api, name: &str, target: &str, metric: Value) {
 
 async fn autoscale_a_custom_resource(api: &Api, metric: Value) {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let scale = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size", "labelSelectorPath": ".status.pods"});
+    let scale = json!({
+        "specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size", "labelSelectorPath": ".status.pods",
+    });
     let version =
         json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"scale": scale}});
-    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"plural": "flocks", "kind": "Flock"}, "versions": [version]});
+    let names = json!({"plural": "flocks", "kind": "Flock"});
+    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": names, "versions": [version]});
     let definition = json!({"metadata": {"name": "flocks.example.com"}, "spec": spec});
     api.ok("POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
     let (flocks, target) = (
@@ -114,7 +117,8 @@ fn autoscalers_follow_the_metrics_of_aggregated_servers_which_replace_the_built_
         let selected = |name: &str, labels: Value| json!({"name": name, "selector": {"matchLabels": labels}});
         let of = |api_version: &str, kind: &str| {
             let object = json!({"apiVersion": api_version, "kind": kind, "name": "front"});
-            let source = json!({"describedObject": object, "metric": {"name": "hits"}, "target": {"type": "Value", "value": "1"}});
+            let target = json!({"type": "Value", "value": "1"});
+            let source = json!({"describedObject": object, "metric": {"name": "hits"}, "target": target});
             json!({"type": "Object", "object": source})
         };
         let load = json!({"metric": selected("load", json!({"verb": "get"})), "target": each("1")});

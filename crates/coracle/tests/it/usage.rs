@@ -125,7 +125,8 @@ fn probes_are_counted_under_the_pods_name_and_failures_start_afresh_with_each_co
         // The second failure ends the first container. The third is the only one of the next.
         let check = "echo >>/v/runs; [ $(stat -c %s /v/runs) -gt 3 ]";
         let probes = format!(
-            "livenessProbe: {{exec: {{command: [sh, -c, {check:?}]}}, periodSeconds: 1, timeoutSeconds: 60, failureThreshold: 2}},
+            "livenessProbe: {{exec: {{command: [sh, -c, {check:?}]}},
+                periodSeconds: 1, timeoutSeconds: 60, failureThreshold: 2}},
              volumeMounts: [{{name: v, mountPath: /v}}]"
         );
         bench.run("probed", IDLE, &probes, "volumes: [{name: v, emptyDir: {}}]").await;

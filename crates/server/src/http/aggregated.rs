@@ -6,7 +6,9 @@ use coracle_api::{ApiError, request::Target};
 use http::{header, request::Parts};
 use hyper::body::Incoming;
 
-use super::{Gateway, accept::Offer, oversight::Head, render::Renderer, response::Response, route::ResourcePath, tunnel};
+use super::{
+    Gateway, accept::Offer, oversight::Head, render::Renderer, response::Response, route::ResourcePath, tunnel,
+};
 use crate::{Caller, aggregation::Backend};
 
 impl Gateway {
