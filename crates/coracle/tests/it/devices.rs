@@ -36,12 +36,12 @@ const PATIENCE: Duration = Duration::from_secs(60);
 type Calls = Arc<Mutex<Vec<String>>>;
 
 fn note(calls: &Calls, call: String) {
-    calls.lock().unwrap().push(call);
+    calls.lock().expect("no call has panicked").push(call);
 }
 
 fn serve(routes: Routes, socket: &str) {
-    fs::create_dir_all(Path::new(socket).parent().unwrap()).unwrap();
-    tokio::spawn(routes.serve(UnixListener::bind(socket).unwrap()));
+    fs::create_dir_all(Path::new(socket).parent().expect("a full path")).expect("a folder");
+    tokio::spawn(routes.serve(UnixListener::bind(socket).expect("a free path")));
 }
 
 /// Its device `X` sets `FROM_CDI=X`, and any of them adds `/dev/control`.
@@ -49,9 +49,9 @@ fn write_cdi_file() {
     let device = |name| format!("{{name: {name}, containerEdits: {{env: [FROM_CDI={name}]}}}}");
     let common = "{deviceNodes: [{path: /dev/control, type: c, major: 1, minor: 7}], additionalGids: [44]}";
     let devices = ["a", "b", "c"].map(device).join(", ");
-    fs::create_dir_all("/var/run/cdi").unwrap();
+    fs::create_dir_all("/var/run/cdi").expect("a folder");
     fs::write("/var/run/cdi/gpu.yaml", format!("{{kind: {GPU}, containerEdits: {common}, devices: [{devices}]}}"))
-        .unwrap();
+        .expect("a file");
 }
 
 /// Has the devices `a` to `c`, of which those in `healthy` are, and prefers the last.
@@ -103,9 +103,9 @@ async fn start_plugin(healthy: &watch::Sender<&'static str>, calls: &Calls) {
     };
     let is_refused = async || register("gpu.sock", "cpu").await.err().filter(|it| it.contains("is invalid"));
     eventually("the node listens", is_refused).await;
-    assert!(register("../gpu.sock", GPU).await.unwrap_err().contains("not the name of a socket"));
+    assert!(register("../gpu.sock", GPU).await.expect_err("a path is refused").contains("not the name of a socket"));
     serve(routes, "/var/lib/kubelet/device-plugins/gpu.sock");
-    register("gpu.sock", GPU).await.unwrap();
+    register("gpu.sock", GPU).await.expect("it is accepted");
 }
 
 async fn until_allocatable(bench: &Bench, count: i64) {
@@ -119,7 +119,7 @@ async fn until_allocatable(bench: &Bench, count: i64) {
 async fn resources_of(pod: &str) -> pod_resources::Container {
     let node = Channel::unix(Path::new("/var/lib/kubelet/pod-resources/kubelet.sock"));
     let name = pod_resources::PodName { name: pod.into(), namespace: "default".into() };
-    node.call(&pod_resources::GET, name, PATIENCE).await.unwrap().pod.unwrap().containers.remove(0)
+    node.call(&pod_resources::GET, name, PATIENCE).await.expect("an answer").pod.expect("a pod").containers.remove(0)
 }
 
 #[test]

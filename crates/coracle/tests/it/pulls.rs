@@ -1,44 +1,15 @@
 //! Who may use a private image.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    process::Command,
-    thread,
-};
+use std::{fs, process::Command};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use coracle_api::core::{Pod, Secret};
-use coracle_images::Digest;
+use coracle_testkit::start_registry;
 
 use crate::{
     cluster::{PROGRAM, privileged},
     command_line::assert_says,
     node::Bench,
 };
-
-/// Has one image without layers under every name. Those under `private` are for `ann` only.
-fn start_registry() {
-    let configuration = r#"{"rootfs": {}}"#;
-    let (digest, size) = (Digest::of(configuration.as_bytes()), configuration.len());
-    let manifest = format!(r#"{{"config": {{"digest": "{digest}", "size": {size}}}}}"#);
-    let listener = TcpListener::bind("127.0.0.1:5000").unwrap();
-    thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map_while(Result::ok);
-            let head: String = lines.take_while(|line| !line.is_empty()).collect();
-            let is_admitted = head.contains("/v2/public/") || head.contains(&STANDARD.encode("ann:right"));
-            let status = if is_admitted { "200 OK" } else { "401 No\r\nwww-authenticate: Basic realm=\"test\"" };
-            let body = if head.contains("/blobs/") { configuration } else { &manifest };
-            _ = write!(
-                client,
-                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-                body.len()
-            );
-        }
-    });
-}
 
 #[test]
 fn an_image_that_one_pods_secret_has_pulled_is_not_there_for_another_pod() {

@@ -19,7 +19,7 @@ fn start() -> Bench {
     let mut bench = Bench::start();
     bench.cluster.stop(Signal::TERM);
     bench.restart(FLAGS);
-    fs::create_dir_all(FLAGS[1]).unwrap();
+    fs::create_dir_all(FLAGS[1]).expect("a folder");
     bench
 }
 
@@ -29,7 +29,7 @@ fn write_manifest(word: &str, more: &str) {
         FILE,
         format!("{{apiVersion: v1, kind: Pod, metadata: {{name: web}}, spec: {{containers: [{container}]}}}}"),
     )
-    .unwrap();
+    .expect("a file");
 }
 
 async fn running_container(bench: &Bench) -> String {
