@@ -12,6 +12,7 @@ use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use crate::mounts::mount_fresh;
 
 const ROOT: &str = "/sys/fs/cgroup";
+const MEMBERS: &str = "cgroup.procs";
 
 /// One line of `/proc/self/cgroup` whose hierarchy is mounted.
 struct Hierarchy {
@@ -24,7 +25,7 @@ struct Hierarchy {
 impl Hierarchy {
     fn all() -> Vec<Self> {
         let lines = fs::read_to_string("/proc/self/cgroup").expect("reading /proc/self/cgroup");
-        lines.lines().filter_map(Self::parse).filter(|found| found.mount_point.join("cgroup.procs").exists()).collect()
+        lines.lines().filter_map(Self::parse).filter(|found| found.mount_point.join(MEMBERS).exists()).collect()
     }
 
     fn parse(line: &str) -> Option<Self> {
@@ -49,7 +50,8 @@ impl Hierarchy {
         if self.is_v2() || !self.own_group.exists() { &self.mount_point } else { &self.own_group }
     }
 
-    fn mount(&self) -> io::Result<()> {
+    /// Returns the file through which a process joins it.
+    fn mount(&self) -> io::Result<File> {
         fs::create_dir_all(&self.mount_point)?;
         let kind = if self.is_v2() { "cgroup2" } else { "cgroup" };
         let options = CString::new(self.controllers.replace("name=", "none,name="))?;
@@ -61,30 +63,37 @@ impl Hierarchy {
                 symlink(&self.mount_point, Path::new(ROOT).join(controller))?;
             }
         }
-        Ok(())
+        File::options().write(true).open(self.mount_point.join(if self.is_v2() { "init" } else { "" }).join(MEMBERS))
     }
 }
 
 /// Leaves the root without processes and its controllers open to children, as an init system does.
 fn delegate_controllers(root: &Path) -> io::Result<()> {
     fs::create_dir(root.join("init"))?;
-    fs::write(root.join("init/cgroup.procs"), "0")?;
+    for process in fs::read_to_string(root.join(MEMBERS))?.lines() {
+        fs::write(root.join("init").join(MEMBERS), process)?;
+    }
     for controller in fs::read_to_string(root.join("cgroup.controllers"))?.split_whitespace() {
         fs::write(root.join("cgroup.subtree_control"), format!("+{controller}"))?;
     }
     Ok(())
 }
 
-/// Mounts the hierarchies afresh, so that their roots are those of the cgroup namespace.
-pub fn mount_private_view() {
+/// Mounts the hierarchies afresh, so that their roots are those of the cgroup namespace. Returns what to [`join`].
+pub fn mount_private_view() -> Vec<File> {
     let hierarchies = Hierarchy::all();
     unmount(ROOT, UnmountFlags::DETACH).expect("unmounting the host's cgroups");
     if hierarchies.iter().all(|hierarchy| hierarchy.mount_point != Path::new(ROOT)) {
         mount_fresh("tmpfs", ROOT);
     }
-    for hierarchy in hierarchies {
-        hierarchy.mount().unwrap_or_else(|error| panic!("mounting {}: {error}", hierarchy.mount_point.display()));
-    }
+    let mount =
+        |it: &Hierarchy| it.mount().unwrap_or_else(|error| panic!("mounting {}: {error}", it.mount_point.display()));
+    hierarchies.iter().map(mount).collect()
+}
+
+/// Moves the calling process. It only makes system calls.
+pub fn join(member_lists: &[File]) -> io::Result<()> {
+    member_lists.iter().try_for_each(|list| Ok(rustix::io::write(list, b"0").map(drop)?))
 }
 
 /// A test's group in each hierarchy. Dropping it removes them, with all that the test made in them.
@@ -113,7 +122,7 @@ impl TestCgroups {
 
     /// The files to which a process writes `0` to join the groups.
     pub fn member_lists(&self) -> Vec<File> {
-        let open = |group: &PathBuf| File::options().write(true).open(group.join("cgroup.procs"));
+        let open = |group: &PathBuf| File::options().write(true).open(group.join(MEMBERS));
         self.groups.iter().map(open).collect::<Result<_, _>>().expect("opening cgroup.procs")
     }
 }

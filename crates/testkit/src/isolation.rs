@@ -122,9 +122,7 @@ fn init_command(arguments: &[OsString], folder: &Path, log: &Path, cgroups: &Tes
     let member_lists = cgroups.member_lists();
     let enter = move || {
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        for list in &member_lists {
-            rustix::io::write(list, b"0")?;
-        }
+        crate::cgroups::join(&member_lists)?;
         use UnshareFlags as Flag;
         unshare(Flag::NEWNET | Flag::NEWNS | Flag::NEWCGROUP | Flag::NEWUTS | Flag::NEWIPC)
     };

@@ -13,17 +13,23 @@
 //! Everything here panics when it fails, since its only callers are tests.
 
 mod cgroups;
+mod containerd;
 mod daemon;
 mod isolation;
 mod machine;
 mod mounts;
 mod network;
+mod other_machine;
+mod registry;
 mod rootfs;
 mod suite;
 
+pub use containerd::Containerd;
 pub use daemon::Daemon;
 pub use isolation::{isolated, isolated_program, isolated_within};
 pub use machine::Machine;
 pub use network::NetworkNamespace;
+pub use other_machine::OtherMachine;
+pub use registry::start_registry;
 pub use rootfs::RootFs;
 pub use suite::{SUITE_VARIABLE, in_suite};

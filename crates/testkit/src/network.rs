@@ -32,7 +32,8 @@ impl NetworkNamespace {
         })
     }
 
-    pub(crate) fn open(path: &str) -> Self {
+    /// That of a file such as `/proc/1/ns/net`.
+    pub fn open(path: &str) -> Self {
         Self(File::open(path).expect("opening a network namespace"))
     }
 

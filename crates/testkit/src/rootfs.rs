@@ -106,12 +106,12 @@ fn shared_libraries(program: &Path) -> Vec<PathBuf> {
     listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect()
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub(crate) fn sha256(bytes: &[u8]) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }
 
 /// This machine's architecture as images name it.
-fn architecture() -> &'static str {
+pub(crate) fn architecture() -> &'static str {
     match env::consts::ARCH {
         "x86_64" => "amd64",
         "x86" => "386",

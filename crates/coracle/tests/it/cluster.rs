@@ -9,6 +9,7 @@ use std::{
 
 use coracle_client::Client;
 use coracle_pki::Kubeconfig;
+use coracle_testkit::{Containerd, in_suite};
 use http::{HeaderMap, Request};
 use http_body_util::BodyExt;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
@@ -51,6 +52,8 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<
 }
 
 pub struct Cluster {
+    /// What runs the pods in the suite of that name.
+    pub containerd: Option<Containerd>,
     folder: TempDir,
     flags: Vec<String>,
     process: Child,
@@ -74,8 +77,9 @@ impl Cluster {
     pub fn start_logging(flags: &[&str], log: Stdio) -> Self {
         let (folder, flags) =
             (TempDir::new().expect("a scratch folder"), Vec::from_iter(flags.iter().map(|&flag| flag.into())));
+        let containerd = in_suite(crate::cri::SUITE).then(|| Containerd::start(&folder.path().join("containerd")));
         let (process, output) = spawn(&folder.path().join("data"), &flags, log);
-        let mut cluster = Self { folder, flags, process, output };
+        let mut cluster = Self { containerd, folder, flags, process, output };
         cluster.line_with("is up");
         cluster
     }
@@ -152,7 +156,10 @@ impl Drop for Cluster {
 
 fn spawn(data_dir: &Path, flags: &[String], log: Stdio) -> (Child, Lines<BufReader<ChildStdout>>) {
     let mut command = Command::new(PROGRAM);
-    command.args(["up", "--port", "0", "--data-dir"]).arg(data_dir).args(flags).stdout(Stdio::piped());
+    command.env("CORACLE_PORT", "0").args(["up", "--data-dir"]).arg(data_dir).args(flags).stdout(Stdio::piped());
+    if in_suite(crate::cri::SUITE) {
+        command.args(["--cri", Containerd::SOCKET]);
+    }
     let mut process = command.stderr(log).spawn().expect("the program starts");
     let output = BufReader::new(process.stdout.take().expect("its output is piped")).lines();
     (process, output)

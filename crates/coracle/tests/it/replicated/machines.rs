@@ -88,9 +88,13 @@ impl Machine {
         Self { data_dir: scratch.join(&name), name, address: address(index), server, etcd, network }
     }
 
+    pub fn kubeconfig(&self) -> Kubeconfig {
+        Kubeconfig::read(&self.data_dir.join("kubeconfig")).expect("a kubeconfig")
+    }
+
     pub async fn client(&self) -> Client {
         eventually("a server is up", async || self.server.output().contains("is up").then_some(())).await;
-        let own = Kubeconfig::read(&self.data_dir.join("kubeconfig")).expect("a kubeconfig");
+        let own = self.kubeconfig();
         Client::https(&Kubeconfig { server: format!("https://{}:6443", self.address), ..own }).expect("a client")
     }
 

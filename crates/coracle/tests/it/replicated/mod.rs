@@ -1,5 +1,6 @@
 //! Servers that share a real etcd, which `cargo xtask interop etcd-servers` runs.
 
+mod failover;
 mod faults;
 mod history;
 mod machines;

@@ -1,0 +1,7 @@
+//! Clusters of several machines, which `cargo xtask interop machines` runs.
+
+mod cloud;
+mod membership;
+pub mod site;
+pub mod traffic;
+mod workloads;
