@@ -22,6 +22,8 @@ use crate::{connection::Connection, server::Server};
 const MAX_LATENCY: Duration = Duration::from_millis(20);
 const MAX_GROWTH: f64 = 2.0;
 const PATIENCE: Duration = Duration::from_secs(300);
+/// A slow proxy is timed for fewer changes.
+const LONGEST_TIMING: Duration = Duration::from_secs(30);
 const SERVICES: &str = "/api/v1/namespaces/default/services";
 const SLICES: &str = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices";
 const WRITERS: u32 = 16;
@@ -65,7 +67,10 @@ impl Drop for Running {
 pub fn run(options: &Options) -> Result<()> {
     ensure!(options.few < options.many, "--few must be less than --many");
     SIDES.concat().into_iter().try_for_each(serve)?;
-    println!("{:<11} {:>8} {:>10} {:>10} {:>13}", "proxy", "Services", "median", "p99", "CPU a change");
+    println!(
+        "{:<11} {:>8} {:>10} {:>10} {:>13} {:>8}",
+        "proxy", "Services", "median", "p99", "CPU a change", "changes"
+    );
     let server = Server::without(&options.binary, "scheduler,controllers")?;
     let [few, many] = measure("coracle", &server, None, options)?;
     let down = Command::new(&options.binary).arg("down").arg("--data-dir").arg(server.data_dir()).output()?;
@@ -88,23 +93,25 @@ fn measure(name: &str, server: &Server, kube_proxy: Option<&Path>, options: &Opt
             api.create("/api/v1/nodes", &json!({"metadata": {"name": Machine::HOST_NAME}, "status": status})),
         )?;
     }
-    let proxy = kube_proxy.map(|program| start_kube_proxy(program, server)).transpose()?;
-    let processes = Vec::from_iter([server.id()].into_iter().chain(proxy.as_ref().map(|it| it.0.id())));
     let mut grow_and_time = |from: u32, to: u32| {
         runtime.block_on(create_services(&api, from, to))?;
+        // Only now, since it would be slow to follow so many new Services one by one.
+        let proxy = kube_proxy.map(|program| start_kube_proxy(program, server)).transpose()?;
+        let processes = Vec::from_iter([server.id()].into_iter().chain(proxy.as_ref().map(|it| it.0.id())));
         let mut change = |side: usize| {
             let (start, number) = (Instant::now(), to - 1);
             runtime.block_on(api.update(&format!("{SLICES}/s{number}"), &slice(number, SIDES[side])))?;
             await_endpoint(cluster_ip(number), SIDES[side], start)
         };
         // These wait until the proxy has caught up with the new Services.
-        change(0).and_then(|_| change(1))?;
-        let before = cpu_time(&processes)?;
-        let mut times = (0..options.changes as usize).map(|round| change(round % 2)).collect::<Result<Vec<_>>>()?;
-        let cpu = (cpu_time(&processes)? - before) / options.changes;
+        change(0).and_then(|_| change(1)).with_context(|| format!("{name} with {to} Services"))?;
+        let (before, start) = (cpu_time(&processes)?, Instant::now());
+        let rounds = (0..options.changes as usize).take_while(|_| start.elapsed() < LONGEST_TIMING);
+        let mut times = rounds.map(|round| change(round % 2)).collect::<Result<Vec<_>>>()?;
+        let cpu = (cpu_time(&processes)? - before) / times.len() as u32;
         times.sort_unstable();
         let [median, p99] = [50, 99].map(|percent| times[(times.len() - 1) * percent / 100]);
-        println!("{name:<11} {to:>8} {median:>10.1?} {p99:>10.1?} {cpu:>13.1?}");
+        println!("{name:<11} {to:>8} {median:>10.1?} {p99:>10.1?} {cpu:>13.1?} {:>8}", times.len());
         anyhow::Ok(Figures { median, p99 })
     };
     Ok([grow_and_time(0, options.few)?, grow_and_time(options.few, options.many)?])
