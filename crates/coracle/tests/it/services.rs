@@ -117,10 +117,10 @@ fn a_cluster_that_is_restarted_as_dual_stack_keeps_its_services_and_serves_new_o
         }
 
         // What a cloud provider publishes is left as it is, and served.
-        let publish = |it: &mut Service| {
-            it.status = json::from_value(&json!({"loadBalancer": {"ingress": [{"ip": "10.200.1.1"}]}})).unwrap()
-        };
-        bench.api().modify_status("both", publish).await.unwrap();
+        let request = Request::patch("/api/v1/namespaces/default/services/both/status?fieldManager=cloud");
+        let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": "10.200.1.1"}]}}});
+        let request = request.header("content-type", "application/merge-patch+json").body(status.to_string().into());
+        bench.cluster.kube().await.request_text(request.unwrap()).await.unwrap();
         eventually("the port is let go", async || std::net::TcpListener::bind((Machine::ADDRESS, 81)).ok()).await;
         eventually("the other address answers", async || greeter(at("10.200.1.1", 81)).ok()).await;
     });
@@ -158,7 +158,7 @@ fn services_get_and_give_up_addresses_as_their_family_policy_says() {
         bench.cluster.stop(Signal::TERM);
         bench.restart(&[SERVER_ONLY, &[DUAL_STACK]].concat());
         for (name, spec, expected) in [
-            ("old", policy("PreferDual"), "1"),
+            ("old", json!({"ipFamilyPolicy": "PreferDualStack", "ipFamilies": ["IPv4"]}), "1"),
             ("old", policy("RequireDual"), "1f"),
             ("old", policy("Single"), "1"),
             ("plain", json!({}), "1"),
