@@ -5,6 +5,9 @@ use coracle_rules::{HostPort, NodeRequirement, Resources, Shortage, untolerated}
 
 use crate::platform::Machine;
 
+const SYSTEM: &str = "linux";
+const SYSTEM_LABEL: &str = "kubernetes.io/os";
+
 /// What a pod holds of the node until it ends.
 #[derive(Debug)]
 pub struct Claim {
@@ -21,6 +24,15 @@ impl Claim {
 /// The reason and the message with which `pod` fails, given what the pods before it hold.
 pub fn refusal(pod: &Pod, machine: &dyn Machine, node: &Node, held: &[&Claim]) -> Option<(String, String)> {
     let refuse = |reason: &str, message| Some((reason.to_owned(), message));
+    if let Some(other) = pod.metadata.labels.get(SYSTEM_LABEL).filter(|&system| system != SYSTEM) {
+        let message = format!("The pod has the label {SYSTEM_LABEL}={other}, and the node runs {SYSTEM}");
+        return refuse("PodOSSelectorNodeLabelDoesNotMatch", message);
+    }
+    if let Some(other) = pod.spec.os.as_ref().map(|os| &os.name).filter(|&system| system != SYSTEM) {
+        let remedy =
+            format!("The scheduler does not read spec.os: give the pod the nodeSelector {SYSTEM_LABEL}: {other}");
+        return refuse("PodOSNotSupported", format!("The pod is for {other}, and the node runs {SYSTEM}. {remedy}"));
+    }
     if let Some(message) = machine.unsupported(pod) {
         return refuse("Unsupported", message);
     }
@@ -62,11 +74,22 @@ mod tests {
             ("nodeSelector: {disk: ssd}", None),
             ("nodeSelector: {disk: tape}", Some("NodeAffinity")),
             (on_port, Some("NodePorts")),
-            ("os: {name: windows}", Some("Unsupported")),
+            ("os: {name: linux}", None),
+            ("os: {name: windows}", Some("PodOSNotSupported")),
         ] {
             let reason = refusal(&pod(spec), &Host { data_dir: "/".into() }, &node, &[&held[0], &held[1]])
                 .map(|(reason, _)| reason);
             assert_eq!(reason.as_deref(), expected, "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_pod_that_is_labelled_for_another_system_is_refused() {
+        for (system, expected) in [("linux", None), ("windows", Some("PodOSSelectorNodeLabelDoesNotMatch"))] {
+            let (mut pod, node) = (pod(""), parse("status: {allocatable: {pods: '1'}}"));
+            pod.metadata.labels.insert(SYSTEM_LABEL.into(), system.into());
+            let refused = refusal(&pod, &Host { data_dir: "/".into() }, &node, &[]);
+            assert_eq!(refused.map(|(reason, _)| reason).as_deref(), expected);
         }
     }
 }

@@ -1,18 +1,17 @@
 //! The fields of a pod that this node cannot honour. A pod that uses one is refused, never run without it.
 
-use coracle_api::core::{AppArmorProfile, Container, Pod, SELinuxOptions, Volume};
+use coracle_api::core::{AppArmorProfile, Container, Pod, Volume};
 use coracle_runtime::Features;
 
-use crate::spec::{APPARMOR_ANNOTATION, confines, mounted_volumes};
+use crate::spec::{APPARMOR_ANNOTATION, mounted_volumes};
 
 /// Names every such field of the pod, if it has any.
 pub fn in_pod(pod: &Pod, features: Features) -> Option<String> {
     let spec = &pod.spec;
     let mut found = Findings(Vec::new(), features);
     found.check(spec.host_users == Some(false) && !features.user_namespaces, "user namespaces", "spec.hostUsers");
-    found.check(spec.os.as_ref().is_some_and(|os| os.name != "linux"), "other systems than Linux", "spec.os");
     if let Some(context) = &spec.security_context {
-        found.confinement(&context.app_armor_profile, &context.se_linux_options, "spec");
+        found.app_armor(context.app_armor_profile.as_deref(), "spec");
     }
     for (key, profile) in pod.metadata.annotations.iter().filter(|(key, _)| key.starts_with(APPARMOR_ANNOTATION)) {
         let needs_profile = !matches!(profile.as_str(), "" | "unconfined");
@@ -47,19 +46,13 @@ impl Findings {
         self.check(reads_env_file, "fileKeyRef", at);
         self.check(!container.restart_policy_rules.is_empty(), "restartPolicyRules", at);
         if let Some(context) = &container.security_context {
-            self.confinement(&context.app_armor_profile, &context.se_linux_options, at);
+            self.app_armor(context.app_armor_profile.as_deref(), at);
         }
     }
 
-    fn confinement(
-        &mut self,
-        app_armor: &Option<Box<AppArmorProfile>>,
-        se_linux: &Option<Box<SELinuxOptions>>,
-        at: &str,
-    ) {
-        let needs_profile = app_armor.as_ref().is_some_and(|profile| profile.r#type != "Unconfined");
+    fn app_armor(&mut self, profile: Option<&AppArmorProfile>, at: &str) {
+        let needs_profile = profile.is_some_and(|profile| profile.r#type != "Unconfined");
         self.check(needs_profile && !self.1.app_armor, "appArmorProfile", at);
-        self.check(se_linux.as_deref().is_some_and(confines) && !self.1.se_linux, "seLinuxOptions", at);
     }
 
     fn volume(&mut self, volume: &Volume) {
@@ -86,13 +79,16 @@ mod tests {
     fn a_field_that_cannot_be_honoured_is_named_with_its_place() {
         let mounting = "containers: [{name: c, volumeMounts: [{name: v}]}]";
         for (spec, expected) in [
-            ("hostUsers: false, os: {name: x}", "user namespaces (spec.hostUsers), other systems than Linux (spec.os)"),
-            ("securityContext: {seLinuxOptions: {type: spc_t, level: s0}}", ""),
+            (
+                "hostUsers: false, securityContext: {appArmorProfile: {type: RuntimeDefault}}",
+                "user namespaces (spec.hostUsers), appArmorProfile (spec)",
+            ),
+            ("securityContext: {seLinuxOptions: {level: s0}}", ""),
             ("securityContext: {appArmorProfile: {type: RuntimeDefault}}", "appArmorProfile (spec)"),
             ("securityContext: {seccompProfile: {type: RuntimeDefault}, seLinuxOptions: {}}", ""),
             (
-                "initContainers: [{name: c, securityContext: {seLinuxOptions: {level: s0}}}]",
-                "seLinuxOptions (container c)",
+                "initContainers: [{name: c, securityContext: {appArmorProfile: {type: RuntimeDefault}}}]",
+                "appArmorProfile (container c)",
             ),
             ("containers: [{name: c, ports: [{hostPort: 80}]}]", ""),
             (&format!("{mounting}, volumes: [{{name: v, image: {{}}}}]"), "image volumes (volume v)"),
