@@ -74,7 +74,7 @@ impl Gateway {
         let mut onward = tunnel::onward(request, path_and_query)?.map(|()| relay::whole(Default::default()));
         onward.headers_mut().remove(header::CONTENT_LENGTH);
         let answer = self.to_nodes.send(Scheme::HTTPS, node, onward).await;
-        let answer = answer.map_err(|cause| ApiError::unavailable(format!("error dialing backend {node}: {cause}")))?;
+        let answer = answer.map_err(|cause| unreachable_node(node, &cause.to_string()))?;
         if !answer.status().is_success() && answer.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Err(refusal(answer).await);
         }
@@ -197,6 +197,17 @@ pub fn node_api(catalog: &Catalog, name: &str) -> Result<Address, ApiError> {
     let host = found.ok_or_else(|| ApiError::unavailable(format!("node {name} has no address")))?.address.clone();
     let port = Some(status.daemon_endpoints.kubelet_endpoint.port).filter(|port| *port > 0);
     Ok(Address { host, port: port.unwrap_or(DEFAULT_NODE_PORT) })
+}
+
+/// Upstream's server believes any node, so kubelets often have a certificate of their own making. One that waits for the
+/// cluster's ends the handshake with an internal error.
+fn unreachable_node(node: &Address, cause: &str) -> ApiError {
+    let lacks_certificate =
+        ["invalid peer certificate", "alert: InternalError"].iter().any(|sign| cause.contains(sign));
+    let remedy = ". The node has no serving certificate from the cluster for this address. A kubelet asks for one if it \
+                  has serverTLSBootstrap: true; `kubectl get csr` shows whether a request waits for approval";
+    let remedy = if lacks_certificate { remedy } else { "" };
+    ApiError::unavailable(format!("error dialing backend {node}: {cause}{remedy}"))
 }
 
 /// A node refuses in plain text, and clients expect a Status.
