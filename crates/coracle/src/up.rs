@@ -111,7 +111,7 @@ async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Optio
     let welcome = welcome(
         server.client(administrator(), "coracle"),
         manifests.into_iter().flatten().collect(),
-        images,
+        images.map(|images| (images, options.node.enrolment.name())),
         data_dir,
         &url,
     );
@@ -203,11 +203,11 @@ async fn first_failure(parts: &mut JoinSet<Result<()>>) -> Result<()> {
     Ok(())
 }
 
-/// Applies what was asked for and says what to do next. `images` is given if the example is wanted.
+/// Applies what was asked for and says what to do next. This node's images and name are given if the example is wanted.
 async fn welcome(
     client: Client,
     manifests: Vec<Manifest>,
-    images: Option<ImageStore>,
+    example: Option<(ImageStore, String)>,
     data_dir: &DataDir,
     url: &str,
 ) -> Result<()> {
@@ -217,11 +217,11 @@ async fn welcome(
     println!("    export KUBECONFIG={kubeconfig}\n    kubectl get pods --all-namespaces\n");
     println!("Ctrl-C stops Coracle and leaves its pods running. `coracle down` stops them too.");
     systemd::notify_ready();
-    if let Some(images) = images {
+    if let Some((images, node)) = example {
         let import =
             move || images.import_from_host(&example::IMAGE.parse()?, &HostImage::of_running_program("/coracle")?);
         spawn_blocking(import).await?.context("cannot make the example's image")?;
-        println!("\nThe example web server answers at http://{}", example::deploy(&client).await?.ip());
+        println!("\nThe example web server answers at http://{}", example::deploy(&client, &node).await?.ip());
     }
     Ok(())
 }

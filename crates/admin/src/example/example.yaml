@@ -7,6 +7,7 @@ spec:
   template:
     metadata: {labels: {app: example}}
     spec:
+      nodeSelector: {kubernetes.io/hostname: NODE}
       automountServiceAccountToken: false
       securityContext: {runAsUser: 65534, runAsGroup: 65534}
       containers:

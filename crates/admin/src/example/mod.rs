@@ -20,9 +20,10 @@ pub const IMAGE: &str = "coracle.local/example:1";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-/// Deploys the example, whose image must be on the node, and returns its address once it answers there.
-pub async fn deploy(client: &Client) -> Result<SocketAddr> {
-    manifests::apply(client, manifests::parse("the example", include_bytes!("example.yaml"))?).await?;
+/// Deploys the example on the one node that has its image, and returns its address once it answers there.
+pub async fn deploy(client: &Client, node: &str) -> Result<SocketAddr> {
+    let text = include_str!("example.yaml").replace("NODE", &format!("{node:?}"));
+    manifests::apply(client, manifests::parse("the example", text.as_bytes())?).await?;
     let address = SocketAddr::new(client.api::<Service>("default").get("example").await?.spec.cluster_ip.parse()?, 80);
     let answering = async {
         while TcpStream::connect(address).await.is_err() {
