@@ -23,7 +23,7 @@ use std::sync::Arc;
 use coracle_client::Cache;
 use tokio::sync::Notify;
 
-pub use crate::publish::{publish, withdraw};
+pub use crate::publish::{NODE_LABEL, publish, withdraw};
 pub use crate::serve::serve;
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;

@@ -18,7 +18,10 @@ use tokio::time::timeout;
 use crate::ingresses::Ingresses;
 use crate::{class, notify_of};
 
-const SERVING_NODES: &str = "!coracle.dev/simulated,!node.kubernetes.io/exclude-from-external-load-balancers";
+/// A node of Coracle's says in this label whether it serves Ingresses. Upstream's nodes never do.
+pub const NODE_LABEL: &str = "coracle.dev/ingress";
+const SERVING_NODES: &str =
+    "coracle.dev/ingress=true,!coracle.dev/simulated,!node.kubernetes.io/exclude-from-external-load-balancers";
 const RETRY: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(60) };
 const WRITES_AT_ONCE: usize = 16;
 
