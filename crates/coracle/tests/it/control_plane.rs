@@ -2,6 +2,7 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
@@ -46,14 +47,14 @@ impl ControlPlane {
                 let server = Cluster::start(SERVER_ONLY);
                 let site = Site::new(Some(server.data_dir().join("keys")), server.kubeconfig().server);
                 Sides::UpstreamControllers {
-                    controllers: site.upstream_controllers(has_scheduler),
+                    controllers: site.upstream_controllers(has_scheduler, ""),
                     site,
                     _server: server,
                 }
             }
             Some("server") => {
                 let site = Site::new(None, "https://127.0.0.1:6443".into());
-                let server = site.upstream_server().await;
+                let server = site.upstream_server(Machine::ADDRESS, "").await;
                 Sides::UpstreamServer { _controllers: site.our_controllers(has_scheduler), site, _server: server }
             }
             Some(other) => panic!("{SIDE} is {other:?}"),
@@ -79,13 +80,41 @@ impl ControlPlane {
             }
             Sides::UpstreamControllers { controllers, site, .. } => {
                 controllers.clear();
-                *controllers = site.upstream_controllers(self.has_scheduler);
+                *controllers = site.upstream_controllers(self.has_scheduler, "");
             }
             Sides::UpstreamServer { _controllers: controllers, site, .. } => {
                 *controllers = Tasks(None);
                 *controllers = site.our_controllers(self.has_scheduler);
             }
         }
+    }
+}
+
+/// All of upstream's control plane, with the flags by which kubeadm lets machines join.
+pub struct UpstreamControlPlane {
+    _programs: Vec<Guest>,
+    site: Site,
+}
+
+impl UpstreamControlPlane {
+    pub async fn start(address: Ipv4Addr) -> Self {
+        let site = Site::new(None, "https://127.0.0.1:6443".into());
+        let identity = site.keys().authority.issue_client(&administrator()).expect("a certificate");
+        let file = site.folder.path().join("to-nodes.pem");
+        fs::write(file, identity.certificate_pem + &identity.key_pem).expect("a scratch file");
+        let flags = "--enable-bootstrap-token-auth --enable-admission-plugins=NodeRestriction \
+                     --kubelet-client-certificate=to-nodes.pem --kubelet-client-key=to-nodes.pem \
+                     --kubelet-preferred-address-types=InternalIP";
+        let mut programs = Vec::from(site.upstream_server(address, flags).await);
+        let flags = "--cluster-signing-cert-file=KEYS/ca.crt --cluster-signing-key-file=KEYS/ca.key \
+                     --allocate-node-cidrs --cluster-cidr=10.244.0.0/16";
+        programs.extend(site.upstream_controllers(true, flags));
+        Self { _programs: programs, site }
+    }
+
+    /// An administrator's.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.site.folder.path().join("admin")
     }
 }
 
@@ -134,7 +163,8 @@ impl Site {
             };
             let client_for = |name: &str| client(Identity::service_account("kube-system", name));
             let informers = Informers::new(client(Identity::new(CONTROLLERS, &[])));
-            coracle_controllers::run(&client_for, &informers, &keys, CancellationToken::new()).await;
+            coracle_controllers::run(&client_for, &informers, &keys, Default::default(), CancellationToken::new())
+                .await;
         });
         if has_scheduler {
             let kubeconfig = self.kubeconfig(&Identity::new(SCHEDULER, &[]));
@@ -152,7 +182,7 @@ impl Site {
         Tasks(Some(runtime))
     }
 
-    fn upstream_controllers(&self, has_scheduler: bool) -> Vec<Guest> {
+    fn upstream_controllers(&self, has_scheduler: bool, more_flags: &str) -> Vec<Guest> {
         let start = |program: &str, user, flags: &str| {
             self.kubeconfig(&Identity::new(user, &[])).write(&self.folder.path().join(program)).expect("a kubeconfig");
             self.guest(
@@ -162,13 +192,13 @@ impl Site {
         };
         let flags = "--use-service-account-credentials --root-ca-file=KEYS/ca.crt \
                      --service-account-private-key-file=KEYS/sa.key --flex-volume-plugin-dir=plugins";
-        let controllers = start("kube-controller-manager", CONTROLLERS, flags);
+        let controllers = start("kube-controller-manager", CONTROLLERS, &format!("{flags} {more_flags}"));
         [controllers].into_iter().chain(has_scheduler.then(|| start("kube-scheduler", SCHEDULER, ""))).collect()
     }
 
-    async fn upstream_server(&self) -> [Guest; 2] {
-        let serving =
-            self.keys().authority.issue_server("kube-apiserver", &[], &[[127, 0, 0, 1].into()]).expect("a certificate");
+    async fn upstream_server(&self, address: Ipv4Addr, more_flags: &str) -> [Guest; 2] {
+        let addresses = [Ipv4Addr::LOCALHOST.into(), address.into()];
+        let serving = self.keys().authority.issue_server("kube-apiserver", &[], &addresses).expect("a certificate");
         // Upstream cannot take a public key from a file in our format, but it can from a certificate.
         fs::copy(self.keys.join("ca.key"), self.keys.join("sa.key")).expect("a scratch file");
         let folder = self.folder.path();
@@ -178,11 +208,11 @@ impl Site {
         let listens = async || tokio::net::TcpStream::connect("127.0.0.1:2379").await.ok();
         eventually("etcd listens", listens).await;
         let flags = format!(
-            "--etcd-servers=http://127.0.0.1:2379 --advertise-address={} --service-cluster-ip-range=10.96.0.0/16 \
+            "--etcd-servers=http://127.0.0.1:2379 --advertise-address={address} --service-cluster-ip-range=10.96.0.0/16 \
              --tls-cert-file=serving.pem --tls-private-key-file=serving.pem --client-ca-file=KEYS/ca.crt \
              --service-account-key-file=KEYS/ca.crt --service-account-signing-key-file=KEYS/sa.key \
-             --service-account-issuer=https://kubernetes.default.svc.cluster.local --authorization-mode=Node,RBAC",
-            Machine::ADDRESS
+             --service-account-issuer=https://kubernetes.default.svc.cluster.local --authorization-mode=Node,RBAC \
+             {more_flags}"
         );
         let server = self.guest("kube-apiserver", &flags);
         self.until_ready(&folder.join("admin")).await;
