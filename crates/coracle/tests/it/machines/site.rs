@@ -47,11 +47,11 @@ pub fn plug_in(number: u8) -> OtherMachine {
     machine
 }
 
-pub fn make_switch() {
+pub fn make_switch(own_address: Ipv4Addr) {
     // Or this machine's firewall would see what passes between the others, as no real switch does.
     _ = fs::write("/proc/sys/net/bridge/bridge-nf-call-iptables", "0");
     ip("link add switch up address 02:00:00:00:01:01 type bridge");
-    ip(&format!("address add {SERVER}/24 dev switch"));
+    ip(&format!("address add {own_address}/24 dev switch"));
 }
 
 pub fn coracle(machine: &OtherMachine, arguments: &str) -> Command {
@@ -66,7 +66,7 @@ pub fn run(machine: &OtherMachine, arguments: &str) -> Output {
 
 impl Site {
     pub fn start(flags: &[&str]) -> Self {
-        make_switch();
+        make_switch(SERVER);
         let cluster = Cluster::start(&[&["--port=6443", &format!("--node-ip={SERVER}")], flags].concat());
         let archive = cluster.data_dir().with_file_name("image.tar");
         RootFs::with_programs(&["sh", "sleep"]).write_archive(&archive, IMAGE, &["sh"]);

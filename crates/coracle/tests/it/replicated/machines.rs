@@ -11,7 +11,10 @@ use coracle_client::Client;
 use coracle_pki::{Authority, Identity, Kubeconfig};
 use coracle_testkit::{Daemon, NetworkNamespace};
 
-use crate::cluster::{PROGRAM, eventually, ip};
+use crate::{
+    cluster::{PROGRAM, eventually, ip},
+    machines::site::make_switch,
+};
 
 pub const COUNT: usize = 3;
 
@@ -30,8 +33,7 @@ fn address(index: usize) -> Ipv4Addr {
 
 /// They all start at once, on an empty etcd.
 pub fn start(scratch: &Path) -> Vec<Machine> {
-    ip("link add switch up type bridge");
-    ip("address add 10.201.0.100/24 dev switch");
+    make_switch(Ipv4Addr::new(10, 201, 0, 100));
     let authority = Authority::generate().expect("an authority");
     let serving = authority.issue_server("etcd", &[], &[0, 1, 2].map(|index| address(index).into()));
     let client = authority.issue_client(&Identity::new("coracle", &[]));
