@@ -89,7 +89,7 @@ pub struct Up {
     #[arg(long, env = "CORACLE_SCHEDULER_CONFIG", value_name = "FILE")]
     pub scheduler_config: Option<PathBuf>,
     /// Deploy a small web server and print its address
-    #[arg(long, env = "CORACLE_EXAMPLE")]
+    #[arg(long, env = "CORACLE_EXAMPLE", conflicts_with = "cri")]
     pub example: bool,
     #[command(flatten)]
     pub log: LogFlags,

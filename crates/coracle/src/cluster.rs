@@ -19,7 +19,7 @@ pub fn describe(machine: &Config, options: &Up, server: &Server) -> Cluster {
         "service-cidr": texts(&service_ranges),
         "cluster-domain": machine.cluster_domain,
         "without": Vec::from_iter(without.map(|part| part.get_name().to_owned())),
-        "cni": machine.network_options.cni.is_some(),
+        "cni": !machine.network_options.connects_pods(),
     });
     if machine.settings.enrolment.has_cloud {
         shared["cloud-provider"] = "external".into();

@@ -12,6 +12,9 @@ use crate::{cli::Image, data_dir::DataDir};
 
 pub async fn run(data_dir: &DataDir, command: Image) -> Result<()> {
     let (store, mut out) = (open(data_dir)?, io::stdout());
+    if let Some(socket) = coracle_node::cri_socket(data_dir.path()) {
+        eprintln!("This node uses the images at {}, not these. Manage those with crictl.", socket.display());
+    }
     match command {
         Image::Pull { names, username } => {
             let store = store.with_registries(&coracle_node::registries_file(data_dir.path()));

@@ -67,6 +67,10 @@ async fn run_node(data_dir: &DataDir, application: Application<'_>, stop: Cancel
         bail!("the command line has changed");
     };
     let mut config = node::config(data_dir, &options.node, &options.without)?;
+    ensure!(
+        config.settings.cri.is_none() || config.network_options.cni.is_some(),
+        "pods in a CRI runtime cannot join Coracle's own pod network; start the servers with --cni or --cri"
+    );
     config.settings.enrolment.key = Some(member.fingerprint());
     coracle_node::preflight(&config)?;
 

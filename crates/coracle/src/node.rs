@@ -15,10 +15,14 @@ pub fn config(data_dir: &DataDir, flags: &NodeFlags, without: &[Part]) -> Result
     let stacks = flags.network.cluster.stacks()?;
     let (address, second_address) = flags.network.addresses(&stacks)?;
     let (mut settings, cni) = (flags.settings()?, flags.network.cni(data_dir.path())?);
+    let left_to_runtime = flags.cri.as_ref().map(|_| network::Part::PodNetwork);
     let enrolment = &mut settings.enrolment;
-    (enrolment.is_in_overlay, enrolment.has_chosen_address) = (cni.is_none(), flags.network.has_chosen_address());
+    enrolment.is_in_overlay = cni.is_none() && left_to_runtime.is_none();
+    enrolment.has_chosen_address = flags.network.has_chosen_address();
+    enrolment.labels.insert(coracle_ingress::NODE_LABEL.into(), (!without.contains(&Part::Ingress)).to_string());
     let left_to_cloud = enrolment.has_cloud.then_some(network::Part::LoadBalancer);
-    let without = without.iter().filter_map(|&part| network_part(part)).chain(left_to_cloud).collect();
+    let without = without.iter().filter_map(|&part| network_part(part)).chain(left_to_cloud);
+    let without = without.chain(left_to_runtime).collect();
     let config = Config {
         name: flags.enrolment.name(),
         data_dir: data_dir.path().into(),

@@ -47,6 +47,16 @@ pub struct NodeFlags {
     /// The OCI runtime, with any flags, for a RuntimeClass's handler. runc, crun and runsc are found on the PATH
     #[arg(long, env = "CORACLE_RUNTIME_HANDLER", value_name = "NAME=PROGRAM,...", value_delimiter = ',')]
     runtime_handler: Vec<String>,
+    /// Run pods in the containerd or CRI-O at this socket, which also connects them with its own CNI plugins
+    #[arg(long, env = "CORACLE_CRI", value_name = "SOCKET", value_parser = socket, conflicts_with = "runtime_handler")]
+    pub cri: Option<PathBuf>,
+}
+
+/// Takes the kubelet's form, `unix:///path`, too.
+fn socket(text: &str) -> anyhow::Result<PathBuf> {
+    let path = text.strip_prefix("unix://").unwrap_or(text);
+    ensure!(!path.contains("://"), "only a Unix socket will do");
+    Ok(std::path::absolute(path)?)
 }
 
 impl NodeFlags {
@@ -56,6 +66,7 @@ impl NodeFlags {
         let (max_file_bytes, max_files) = (self.container_log_max_size << 20, self.container_log_max_files);
         Ok(Settings {
             enrolment: self.enrolment.enrolment(),
+            cri: self.cri.clone(),
             static_pods: self.pod_manifest_path.as_ref().map(std::path::absolute).transpose()?,
             logs: LogConfig { max_file_bytes, max_files, ..Default::default() },
             image_thresholds: Thresholds { high, low },

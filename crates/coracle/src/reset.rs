@@ -12,9 +12,10 @@ use coracle_admin::process::{self, Claim, LOCK_FILE};
 use crate::data_dir::DataDir;
 
 /// What Coracle puts into a data folder. `registries.yaml` and backups there are the user's.
-const FOLDERS: [&str; 11] = [
+const FOLDERS: [&str; 12] = [
     "before-restore",
     "cni",
+    "cri",
     "disks",
     "images",
     "keys",

@@ -46,9 +46,18 @@ pub struct Options {
     pub cni: Option<CniConfig>,
 }
 
+impl Options {
+    /// Whether pods are on Coracle's own network, and not on that of plugins.
+    pub fn connects_pods(&self) -> bool {
+        self.cni.is_none() && !self.without.contains(&Part::PodNetwork)
+    }
+}
+
 /// What can be left to another program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
+    /// The container runtime calls the plugins, and the node [adopts](crate::Network::adopt) what they have made.
+    PodNetwork,
     ServiceProxy,
     Dns,
     NetworkPolicy,
@@ -112,7 +121,7 @@ impl Config {
     }
 
     pub(crate) fn connects_pods(&self) -> bool {
-        self.options.cni.is_none()
+        self.options.connects_pods()
     }
 
     pub(crate) fn families(&self) -> impl Iterator<Item = Family> + '_ {

@@ -1,5 +1,6 @@
 //! The parts put together.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::future::pending;
 use std::net::IpAddr;
@@ -51,6 +52,8 @@ pub struct Network {
 enum Connector {
     Own(Arc<PodNetwork>),
     Cni(Arc<Plugins>),
+    /// The addresses that the runtime has reported for each pod.
+    Runtime(Arc<Mutex<BTreeMap<String, Vec<IpAddr>>>>),
 }
 
 impl Network {
@@ -72,9 +75,19 @@ impl Network {
         let addresses = match (self.pods.clone(), pod.uid.clone()) {
             (Connector::Own(pods), uid) => blocking(move || pods.attach(&uid, namespace.as_fd())).await,
             (Connector::Cni(plugins), _) => plugins.attach(pod, namespace).await,
+            (Connector::Runtime(_), _) => {
+                Err(failed_to("connect the pod")(std::io::Error::other("that is left to the container runtime")))
+            }
         }?;
         self.policies.expect(&pod.uid, &addresses);
         Ok(addresses)
+    }
+
+    /// Notes the addresses of a pod that the container runtime has connected.
+    pub fn adopt(&self, uid: &str, addresses: &[IpAddr]) {
+        if let Connector::Runtime(pods) = &self.pods {
+            pods.lock().insert(uid.into(), addresses.into());
+        }
     }
 
     /// Returns once network policy holds for an attached pod, which must not run anything before. It needs `serve`.
@@ -101,6 +114,10 @@ impl Network {
         match (self.pods.clone(), uid.to_owned()) {
             (Connector::Own(pods), uid) => blocking(move || pods.detach(&uid)).await,
             (Connector::Cni(plugins), _) => plugins.detach(uid).await,
+            (Connector::Runtime(pods), uid) => {
+                pods.lock().remove(&uid);
+                Ok(())
+            }
         }?;
         self.policies.forget(uid);
         Ok(())
@@ -111,6 +128,7 @@ impl Network {
         match &self.pods {
             Connector::Own(pods) => pods.attached(),
             Connector::Cni(plugins) => plugins.attached(),
+            Connector::Runtime(pods) => pods.lock().clone().into_iter().collect(),
         }
     }
 
@@ -178,6 +196,7 @@ impl Connector {
     fn open(config: &Config) -> std::io::Result<Self> {
         links::set_up_anchor(&Routing::open()?, config, &links::anchored_ranges(config))?;
         Ok(match &config.options.cni {
+            _ if !config.runs(Part::PodNetwork) => Self::Runtime(Arc::default()),
             Some(cni) => Self::Cni(Plugins::open(cni, &config.stacks)?.into()),
             None => Self::Own(PodNetwork::open(config)?.into()),
         })

@@ -1,9 +1,9 @@
 //! What a node is told at its start.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use ipnet::Ipv4Net;
+use coracle_network::{Options, Stack};
 
 /// Fixed, because CSI drivers and device plugins assume it.
 pub const KUBELET_FOLDER: &str = "/var/lib/kubelet";
@@ -15,11 +15,12 @@ pub struct Config {
     pub data_dir: PathBuf,
     /// Where the rest of the cluster reaches this machine.
     pub address: IpAddr,
-    /// This node's part of `cluster_pod_range`.
-    pub pod_range: Ipv4Net,
-    pub cluster_pod_range: Ipv4Net,
-    pub service_range: Ipv4Net,
-    pub dns_address: Ipv4Addr,
+    /// Its address in the cluster's other family.
+    pub second_address: Option<IpAddr>,
+    /// The ranges of each family, the first family first.
+    pub stacks: Vec<Stack>,
+    pub network_options: Options,
+    pub dns_address: IpAddr,
     pub cluster_domain: String,
     /// The port for logs, exec and port-forward.
     pub api_port: u16,
@@ -27,12 +28,16 @@ pub struct Config {
 }
 
 impl Config {
-    pub(crate) fn network(&self) -> coracle_network::Config {
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        [self.address].into_iter().chain(self.second_address).collect()
+    }
+
+    pub fn network(&self) -> coracle_network::Config {
         coracle_network::Config {
             node_name: self.name.clone(),
-            pod_range: self.pod_range,
-            cluster_pod_range: self.cluster_pod_range,
-            service_range: self.service_range,
+            node_addresses: self.addresses(),
+            stacks: self.stacks.clone(),
+            options: self.network_options.clone(),
             dns_address: self.dns_address,
             cluster_domain: self.cluster_domain.clone(),
         }
@@ -42,6 +47,26 @@ impl Config {
 /// Where the node with this data folder keeps its images.
 pub fn images_folder(data_dir: &Path) -> PathBuf {
     data_dir.join("images")
+}
+
+/// Where it finds its mirrors, private authorities and proxies.
+pub fn registries_file(data_dir: &Path) -> PathBuf {
+    data_dir.join("registries.yaml")
+}
+
+/// Where it records what CNI plugins have done.
+pub fn cni_folder(data_dir: &Path) -> PathBuf {
+    data_dir.join("cni")
+}
+
+/// Where it records what a CRI runtime cannot keep.
+pub fn cri_folder(data_dir: &Path) -> PathBuf {
+    data_dir.join("cri")
+}
+
+/// The socket of the CRI runtime that it has used since it was last taken down.
+pub fn cri_socket(data_dir: &Path) -> Option<PathBuf> {
+    coracle_cri::socket_in_use(&cri_folder(data_dir))
 }
 
 pub fn runtime_folder(data_dir: &Path) -> PathBuf {

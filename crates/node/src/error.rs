@@ -19,9 +19,13 @@ pub enum Error {
          or pass --node-name"
     )]
     BadName(String),
+    #[error("this node's pods were started with {0}. Run `coracle down` before changing the runtime")]
+    OtherRuntime(String),
     #[error("a Coracle node is running on this machine. Stop it first")]
     AlreadyRunning,
-    #[error("another machine is the node {0}. Choose a name with --node-name, or delete that Node if its machine is gone")]
+    #[error(
+        "another machine is the node {0}. Choose a name with --node-name, or delete that Node if its machine is gone"
+    )]
     NameTaken(String),
     #[error(
         "the Node {node} has the pod range {ranges}, which is outside the cluster's. Go back to the earlier --pod-cidr, \

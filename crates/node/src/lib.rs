@@ -42,7 +42,7 @@ mod unsupported;
 mod usage;
 mod worker;
 
-pub use config::{Config, cni_folder, images_folder, registries_file};
+pub use config::{Config, cni_folder, cri_socket, images_folder, registries_file};
 pub use container_policy::ContainerPolicy;
 pub use coracle_network as network;
 pub use coracle_volumes::remove_tree;

@@ -12,12 +12,13 @@ pub const LINK_FOLDER: &str = "/var/log/containers";
 const LONGEST_FILE_NAME: usize = 255;
 
 pub fn path(pod: &ObjectMeta, container: &str, attempt: u32) -> PathBuf {
+    folder(pod).join(container).join(format!("{attempt}.log"))
+}
+
+pub fn folder(pod: &ObjectMeta) -> PathBuf {
     let room = LONGEST_FILE_NAME.saturating_sub(pod.namespace.len() + pod.uid.len() + 2);
     let name = &pod.name[..pod.name.floor_char_boundary(room)];
-    Path::new(FOLDER)
-        .join(format!("{}_{name}_{}", pod.namespace, pod.uid))
-        .join(container)
-        .join(format!("{attempt}.log"))
+    Path::new(FOLDER).join(format!("{}_{name}_{}", pod.namespace, pod.uid))
 }
 
 /// The runs of one pod whose logs have been given their links.

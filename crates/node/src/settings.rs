@@ -18,6 +18,8 @@ pub struct Settings {
     pub enrolment: crate::Enrolment,
     pub image_thresholds: Thresholds,
     pub containers: crate::ContainerPolicy,
+    /// The socket of the CRI runtime that takes the place of the embedded one.
+    pub cri: Option<PathBuf>,
 }
 
 impl Default for Settings {
@@ -27,6 +29,7 @@ impl Default for Settings {
             resources: Default::default(),
             enrolment: Default::default(),
             static_pods: None,
+            cri: None,
             logs: LogConfig::default(),
             image_thresholds: Thresholds::default(),
             containers: Default::default(),

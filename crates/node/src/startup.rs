@@ -13,18 +13,17 @@ use coracle_images::ImageStore;
 use coracle_network::Network;
 use coracle_plugins::Registry;
 use coracle_plugins::registration::CSI_PLUGIN;
-use coracle_runtime::Embedded;
 use coracle_volumes::Volumes;
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{KUBELET_FOLDER, images_folder, registries_file, runtime_folder};
+use crate::config::{KUBELET_FOLDER, cri_folder, images_folder, registries_file, runtime_folder};
 use crate::context::Context;
 use crate::devices::Devices;
 use crate::eviction::Monitor;
 use crate::host;
-use crate::platform::{self, Host, HostStorage, Platform};
+use crate::platform::{self, HostStorage, Platform};
 use crate::pods::{Dispatcher, PodCache};
 use crate::registration::enrolment;
 use crate::usage::machine::pids;
@@ -50,6 +49,7 @@ pub fn preflight(config: &Config) -> Result<(), Error> {
     coracle_images::check_registries(&registries_file(&config.data_dir))?;
     listen(config)?;
     coracle_runtime::preflight()?;
+    platform::check_runtime(config)?;
     Ok(coracle_network::preflight(&config.network())?)
 }
 
@@ -74,13 +74,14 @@ pub async fn run(
     let enrolled = shutdown.run_until_cancelled(enrolment::enrol(config, &client, &informers)).await;
     let Some(config) = enrolled.transpose()? else { return Ok(()) };
     let gate = api::Gate { client: client.clone(), node_name: config.name.clone() };
-    let runtime = Arc::new(Embedded::open(&runtime_folder(&config.data_dir)).await?);
-    let images = ImageStore::open(&images_folder(&config.data_dir))?;
-    let images = Arc::new(images.with_registries(&registries_file(&config.data_dir)));
+    let (machine, runtime, images) = platform::open_runtime(&config).await?;
     let devices = Devices::open()?;
     let storage = HostStorage::open(volumes, &config, &client, &informers);
     let plugins = devices.add_handlers(Registry::default().with(CSI_PLUGIN, storage.manager.clone()));
-    let (machine, network) = (Box::new(Host { data_dir: config.data_dir.clone() }), Network::start(config.network())?);
+    let network = Network::start(config.network())?;
+    for sandbox in runtime.sandboxes() {
+        runtime.addresses(&sandbox.id).inspect(|addresses| network.adopt(&sandbox.config.uid, addresses));
+    }
     let platform = Platform {
         machine,
         runtime,
@@ -128,7 +129,8 @@ pub async fn down(data_dir: &Path) -> Result<usize, Error> {
     // A container that writes to a frozen volume cannot be killed.
     let disks = platform::disks(data_dir);
     coracle_disks::Keeper::recover(&*disks);
-    let stopped = coracle_runtime::remove_all(&runtime_folder(data_dir), DOWN_GRACE).await?;
+    let stopped = coracle_runtime::remove_all(&runtime_folder(data_dir), DOWN_GRACE).await?
+        + coracle_cri::remove_all(&cri_folder(data_dir), DOWN_GRACE).await?;
     coracle_network::detach_from_cni(&crate::cni_folder(data_dir)).await?;
     coracle_network::tear_down()?;
     let (volumes, images) = (Volumes::at(Path::new(KUBELET_FOLDER)), ImageStore::open(&images_folder(data_dir))?);

@@ -33,6 +33,21 @@ pub struct SandboxConfig {
     pub user_namespace: bool,
     /// The OCI runtime that makes the containers, such as `runc`, and its global flags. Empty means none.
     pub oci_runtime: Vec<String>,
+    /// Only for a CRI runtime, which keeps it itself.
+    #[serde(skip)]
+    pub cri: Option<Box<CriSandbox>>,
+}
+
+/// What a CRI runtime must know of a pod beforehand, or passes on to its plugins.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct CriSandbox {
+    /// That of the pod's RuntimeClass. Empty means the runtime's default.
+    pub handler: String,
+    pub has_privileged_container: bool,
+    /// Holds the logs of all its containers.
+    pub log_folder: PathBuf,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
 }
 
 /// The most bytes for each size of page, in bytes. Other sizes cannot be used at all.
@@ -72,7 +87,7 @@ pub struct Resources {
     pub pids_limit: Option<u64>,
 }
 
-/// One run of a container, with the image's settings already merged in.
+/// One run of a container, with the image's settings already merged in, as far as the runtime has told them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContainerConfig {
     pub name: String,
@@ -88,6 +103,9 @@ pub struct ContainerConfig {
     pub layers: Vec<PathBuf>,
     /// The program and its arguments.
     pub command: Vec<String>,
+    /// Only for a CRI runtime: what follows `command`, or the image's entrypoint if that is empty.
+    #[serde(skip)]
+    pub args: Vec<String>,
     /// The last value of a name wins. `PATH`, `HOME`, `HOSTNAME` and, with a terminal, `TERM` are added if missing.
     pub env: Vec<(String, String)>,
     /// Made if missing. Empty means `/`.

@@ -1,5 +1,6 @@
 //! The interface between the node and whatever runs its containers.
 
+use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::time::Duration;
@@ -34,6 +35,11 @@ pub trait Runtime: Send + Sync {
     /// `None` if the pod uses the host's network or the runtime sets the network up itself.
     async fn network_namespace(&self, sandbox: &SandboxId) -> Result<Option<OwnedFd>>;
 
+    /// The addresses of a sandbox that is ready, if the runtime has set its network up itself.
+    fn addresses(&self, _sandbox: &SandboxId) -> Option<Vec<IpAddr>> {
+        None
+    }
+
     /// Kills the containers and frees the namespaces and cgroups. The status stays.
     async fn stop_sandbox(&self, sandbox: &SandboxId) -> Result<()>;
 
@@ -61,6 +67,18 @@ pub trait Runtime: Send + Sync {
 
     /// Starts a process in a running container.
     async fn exec(&self, container: &ContainerId, config: ExecConfig) -> Result<Session>;
+
+    /// Runs a probe or a hook, whose output may arrive only at its end. The caller gives up after `limit`, and a
+    /// runtime that cannot kill the process at that moment has it killed then.
+    async fn run_command(
+        &self,
+        container: &ContainerId,
+        command: Vec<String>,
+        _limit: Option<Duration>,
+    ) -> Result<Session> {
+        let streams = Streams { stdin: false, stdout: true, stderr: true };
+        self.exec(container, ExecConfig { command, streams, tty: false }).await
+    }
 
     /// Joins the streams of a container's first process. `stdin` is given only if the container keeps it open.
     async fn attach(&self, container: &ContainerId, streams: Streams) -> Result<Session>;

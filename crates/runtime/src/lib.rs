@@ -35,13 +35,22 @@ mod sys;
 mod usage;
 mod users;
 
+/// What another implementation of [`Runtime`] shares with the embedded one, so that a pod is held to the same.
+pub mod shared {
+    pub use crate::cgroup::{PERIOD_MICROS, PodCgroup, cpu_quota, cpu_shares, size_name};
+    pub use crate::container::binds::open_beneath;
+    pub use crate::container::system_mounts::{MASKED, READ_ONLY};
+    pub use crate::embedded::to_the_end;
+    pub use crate::sys::awaitable_for;
+}
+
 pub use cgroup::{Branch, MemoryAlarm};
 pub use config::{
-    AppArmor, Capabilities, ContainerConfig, ContainerResize, ExecConfig, HugePages, LogConfig, Mount, PidNamespace,
-    Propagation, Resize, Resources, SandboxConfig, SeLinux, Seccomp, Security, Streams, User,
+    AppArmor, Capabilities, ContainerConfig, ContainerResize, CriSandbox, ExecConfig, HugePages, LogConfig, Mount,
+    PidNamespace, Propagation, Resize, Resources, SandboxConfig, SeLinux, Seccomp, Security, Streams, User,
 };
 pub use device::{Device, DeviceKind, Hook, HookStage};
-pub use embedded::{Embedded, remove_all};
+pub use embedded::{Embedded, holds_pods, remove_all, remove_all_of};
 pub use error::{Error, Result};
 pub use features::{Features, huge_page_pools};
 pub use interface::{Connection, Input, Output, Runtime, Session, Terminal, TerminalSize};

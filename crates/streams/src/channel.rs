@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::spdy::Headers;
 use crate::{Reader, Writer};
 
 pub const CHUNK_BYTES: usize = 32 << 10;
@@ -26,6 +27,7 @@ const LINGER: Duration = Duration::from_secs(300);
 pub enum Frame {
     Data { channel: u32, bytes: Bytes },
     End { channel: u32 },
+    Open { channel: u32, headers: Headers },
     Accept { channel: u32 },
     Refuse { channel: u32 },
     Pong { id: u32 },
@@ -145,6 +147,11 @@ impl Channel {
 
     pub async fn receive(&mut self) -> Option<Bytes> {
         self.inbox.as_mut()?.recv().await
+    }
+
+    /// For receiving while sending.
+    pub fn take_inbox(&mut self) -> Option<mpsc::Receiver<Bytes>> {
+        self.inbox.take()
     }
 
     /// Drops whatever the client sends, so that it cannot hold up other channels.

@@ -110,7 +110,7 @@ pub fn serve_command(
     })
 }
 
-struct Channels {
+pub(crate) struct Channels {
     stdin: Option<Channel>,
     stdout: Option<Channel>,
     stderr: Option<Channel>,
@@ -120,9 +120,9 @@ struct Channels {
 
 impl Channels {
     /// The names of SPDY's streams, in the order of WebSocket's channels.
-    const NAMES: [&str; 5] = ["stdin", "stdout", "stderr", "error", "resize"];
+    pub(crate) const NAMES: [&str; 5] = ["stdin", "stdout", "stderr", "error", "resize"];
 
-    fn wanted(streams: Streams) -> [bool; 5] {
+    pub(crate) fn wanted(streams: Streams) -> [bool; 5] {
         [streams.stdin, streams.stdout, streams.stderr, true, streams.tty]
     }
 

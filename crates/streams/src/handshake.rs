@@ -11,9 +11,9 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
 use crate::idle::Impatient;
 
-const SPDY: &str = "SPDY/3.1";
+pub const SPDY: &str = "SPDY/3.1";
 const WEBSOCKET: &str = "websocket";
-const SPDY_PROTOCOL: HeaderName = HeaderName::from_static("x-stream-protocol-version");
+pub const SPDY_PROTOCOL: HeaderName = HeaderName::from_static("x-stream-protocol-version");
 
 pub type Socket = Impatient<TokioIo<Upgraded>>;
 

@@ -1,18 +1,23 @@
-//! The server side of exec, attach and port-forward, over WebSocket and SPDY.
+//! The server side of exec, attach and port-forward, over WebSocket and SPDY, and a `client` for the latter.
+//! A `feed` is a log or a watch over WebSocket.
 //!
 //! Both transports are reduced to the same thing, a set of channels with bounded queues, and the sessions are written
 //! against that. Neither has flow control for single channels, so a full queue stops the whole connection.
 
 mod channel;
+mod client;
 mod command;
+mod feed;
 mod forward;
 mod handshake;
-pub mod proxying;
 mod idle;
+pub mod proxying;
 mod spdy;
 mod websocket;
 
+pub use client::{join_command, join_port};
 pub use command::{Process, Resize, Streams, TerminalSize, serve_command};
+pub use feed::{Feed, serve_feed};
 pub use forward::{Connect, serve_port_forward};
 
 pub type Reader = Box<dyn tokio::io::AsyncRead + Send + Unpin>;

@@ -107,6 +107,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.
 sandbox_image = "{PAUSE}"
 restrict_oom_score_adj = true
 disable_apparmor = true
+stats_collect_period = 1
 cni = {{bin_dir = "/usr/lib/cni", conf_dir = {cni:?}, conf_template = {network:?}}}
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"

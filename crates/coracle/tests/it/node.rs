@@ -39,8 +39,10 @@ pub struct Bench {
 impl Bench {
     pub fn start() -> Self {
         let cluster = Cluster::start(&[]);
+        let root = RootFs::with_programs(&["sh", "sleep", "cat", "stat"]);
+        cluster.containerd.iter().for_each(|containerd| containerd.import(&root, IMAGE, &["sh"]));
         let archive = cluster.data_dir().with_file_name("image.tar");
-        RootFs::with_programs(&["sh", "sleep", "cat", "stat"]).write_archive(&archive, IMAGE, &["sh"]);
+        root.write_archive(&archive, IMAGE, &["sh"]);
         assert_says(cluster.command(&["image", "import", &archive.to_string_lossy()]), true, IMAGE);
         Self::on(cluster)
     }

@@ -53,9 +53,14 @@ fn usage_is_reported_in_every_form_and_an_autoscaler_acts_on_it() {
         assert!((1..200_000_000).contains(&number(pod, "/containers/0/cpu/usageNanoCores")), "{pod}");
         let memory = |field| number(pod, &format!("/containers/0/memory/{field}"));
         assert_eq!(memory("workingSetBytes") + memory("availableBytes"), 64 << 20);
+        // A CRI runtime measures writable layers only now and then.
+        let has_layer = |summary: &Value| number(summary, "/pods/0/containers/0/rootfs/usedBytes") > 10_000;
+        let measured = async || Some(api.get(&format!("{NODE}/stats/summary")).await).filter(has_layer);
+        let summary = eventually("the layer is measured", measured).await;
+        let pod = &summary["pods"][0];
         let on_disk = ["/containers/0/rootfs", "/containers/0/logs", "/volume/0"]
             .map(|it| number(pod, &format!("{it}/usedBytes")));
-        assert!(on_disk[0] > 10_000 && on_disk[2] > 10_000, "{pod}");
+        assert!(on_disk[2] > 10_000, "{pod}");
         assert_eq!(number(pod, "/ephemeral-storage/usedBytes"), on_disk.iter().sum::<u64>());
         assert_eq!(pod["network"]["name"], "eth0");
         for figure in [

@@ -1,5 +1,8 @@
-//! What a node needs of its machine besides a runtime. `real` has the host behind it, and `simulated` has nothing.
+//! What a node needs of its machine besides a runtime. `real` has the host behind it, `cri` the host
+//! and another runtime, and `simulated` has nothing.
 
+mod choice;
+mod cri;
 mod persistent;
 mod real;
 
@@ -7,20 +10,29 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use coracle_api::Quantity;
-use coracle_api::core::{Container, NodeSystemInfo, Pod, Taint, Volume};
+use coracle_api::core::{Container, NodeRuntimeHandler, NodeSystemInfo, Pod, Taint, Volume};
 use coracle_images::{Credential, Image, Progress, Reference, Thresholds};
 use coracle_runtime::{ContainerStatus, Mount, Runtime, SandboxId};
 use coracle_volumes::{Files, Mounted, VolumeStats};
+use tokio::sync::watch;
 
+pub use self::choice::{check_runtime, open_runtime};
 pub use self::persistent::{HostStorage, disks, site};
 pub use self::real::Host;
 use crate::devices::Devices;
 use crate::lifecycle::Launch;
 use crate::spec::Environment;
 use crate::{Config, Error};
+
+/// An image that was used this lately is not removed to make room for another.
+const RECENT_USE: Duration = Duration::from_secs(120);
+
+/// The parts of a platform that depend on its runtime.
+type Containers = (Box<dyn Machine>, Arc<dyn Runtime>, Arc<dyn Images>);
 
 pub struct Platform {
     pub machine: Box<dyn Machine>,
@@ -46,19 +58,33 @@ pub trait Machine: Send + Sync {
     fn features(&self) -> Option<coracle_runtime::Features> {
         None
     }
+
+    fn runtime_handlers(&self, config: &Config) -> Vec<NodeRuntimeHandler> {
+        config.settings.containers.handlers(self.features().unwrap_or_default())
+    }
+
+    /// Why no pod can start, while that is so. `None` if that never happens.
+    fn outage(&self) -> Option<watch::Receiver<Option<String>>> {
+        None
+    }
+
+    /// Whether it knows `supplementalGroupsPolicy`.
+    fn has_strict_groups(&self) -> bool {
+        true
+    }
 }
 
-/// All but `pull` may block.
+/// All that is not `async` may block.
 #[async_trait]
 pub trait Images: Send + Sync {
-    fn get(&self, name: &Reference) -> Result<Option<Image>, Error>;
+    async fn get(&self, name: &Reference) -> Result<Option<Image>, Error>;
 
     fn list(&self) -> Result<Vec<Image>, Error>;
 
     async fn pull(&self, name: &Reference, credential: &Credential) -> Result<Image, Error>;
 
-    /// Of a pull that is under way.
-    fn progress(&self, name: &Reference, credential: &Credential) -> Progress;
+    /// Of a pull that is under way, if that is known.
+    fn progress(&self, name: &Reference, credential: &Credential) -> Option<Progress>;
 
     /// Removes unused images that can be pulled again, until `bytes` are freed. Gives how many were.
     fn reclaim(&self, bytes: u64) -> Result<u64, Error>;

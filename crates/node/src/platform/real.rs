@@ -1,7 +1,5 @@
 //! The machine that the program runs on.
 
-use std::time::Duration;
-
 use coracle_images::{ImageStore, Reclaimed};
 use coracle_network::{Network, PodName};
 use coracle_runtime::Features;
@@ -44,7 +42,7 @@ fn logged(Reclaimed { images, bytes }: Reclaimed) -> u64 {
 
 #[async_trait]
 impl Images for ImageStore {
-    fn get(&self, name: &Reference) -> Result<Option<Image>, Error> {
+    async fn get(&self, name: &Reference) -> Result<Option<Image>, Error> {
         Ok(Self::get(self, name)?)
     }
 
@@ -56,8 +54,8 @@ impl Images for ImageStore {
         Ok(Self::pull(self, name, credential).await?)
     }
 
-    fn progress(&self, name: &Reference, credential: &Credential) -> Progress {
-        Self::progress(self, name, credential)
+    fn progress(&self, name: &Reference, credential: &Credential) -> Option<Progress> {
+        Some(Self::progress(self, name, credential))
     }
 
     fn reclaim(&self, bytes: u64) -> Result<u64, Error> {
@@ -65,7 +63,7 @@ impl Images for ImageStore {
     }
 
     fn make_room(&self, thresholds: Thresholds) -> Result<u64, Error> {
-        Ok(logged(Self::reclaim(self, self.excess(thresholds)?, Duration::from_secs(120))?))
+        Ok(logged(Self::reclaim(self, self.excess(thresholds)?, RECENT_USE)?))
     }
 
     fn hold(&self, image: &Image, pod_uid: &str) -> Result<Vec<PathBuf>, Error> {
@@ -86,6 +84,10 @@ impl PodNetwork for Network {
         runtime: &dyn Runtime,
         sandbox: &SandboxId,
     ) -> Result<Option<Vec<IpAddr>>, Error> {
+        if let Some(addresses) = runtime.addresses(sandbox) {
+            self.adopt(pod_uid, &addresses);
+            return Ok(Some(addresses));
+        }
         let Some(namespace) = runtime.network_namespace(sandbox).await? else { return Ok(None) };
         let config = runtime.watch(sandbox)?.borrow().config.clone();
         let pod = PodName { uid: pod_uid.into(), namespace: config.namespace.clone(), name: config.name.clone() };

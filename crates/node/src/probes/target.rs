@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use coracle_api::IntOrString;
 use coracle_api::core::{Container, ContainerPort, LifecycleHandler, Pod, ProbeHandler};
-use coracle_runtime::{ContainerId, ExecConfig, Output, Streams};
+use coracle_runtime::{ContainerId, Output};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
@@ -42,16 +42,16 @@ impl Target {
     }
 
     pub(super) async fn check(&self, handler: &ProbeHandler, timeout: Duration) -> Finding {
-        match tokio::time::timeout(timeout, self.ask(handler)).await {
+        match tokio::time::timeout(timeout, self.ask(handler, timeout)).await {
             Ok(asked) => asked.unwrap_or_else(Finding::Errored),
             Err(_) => Finding::Failed(format!("timed out after {timeout:?}")),
         }
     }
 
     /// Fails if the question cannot be put at all.
-    async fn ask(&self, handler: &ProbeHandler) -> Result<Finding, String> {
+    async fn ask(&self, handler: &ProbeHandler, timeout: Duration) -> Result<Finding, String> {
         Ok(if let Some(exec) = &handler.exec {
-            self.exec(exec.command.iter().map(|word| self.expand(word)).collect()).await?.into()
+            self.exec(exec.command.iter().map(|word| self.expand(word)).collect(), Some(timeout)).await?.into()
         } else if !self.context.node.network.carries_traffic() {
             Finding::Passed
         } else if let Some(get) = &handler.http_get {
@@ -80,7 +80,7 @@ impl Target {
 
     pub async fn run_hook(&self, hook: &LifecycleHandler) -> Result<(), String> {
         if let Some(exec) = &hook.exec {
-            self.exec(exec.command.clone()).await?
+            self.exec(exec.command.clone(), None).await?
         } else if hook.http_get.is_some() && !self.context.node.network.carries_traffic() {
             Ok(())
         } else if let Some(get) = &hook.http_get {
@@ -100,9 +100,9 @@ impl Target {
     }
 
     /// The outer error is that of a command that could not be run.
-    async fn exec(&self, command: Vec<String>) -> Result<Result<(), String>, String> {
-        let config = ExecConfig { command, streams: Streams { stdin: false, stdout: true, stderr: true }, tty: false };
-        let session = self.context.node.runtime.exec(&self.id, config).await.map_err(|error| error.to_string())?;
+    async fn exec(&self, command: Vec<String>, limit: Option<Duration>) -> Result<Result<(), String>, String> {
+        let session = self.context.node.runtime.run_command(&self.id, command, limit).await;
+        let session = session.map_err(|error| error.to_string())?;
         let (mut stdout, mut stderr, mut exit) = (Vec::new(), Vec::new(), session.exit);
         let code = {
             let mut output = std::pin::pin!(async {

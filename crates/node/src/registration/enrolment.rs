@@ -89,7 +89,7 @@ pub async fn enrol(mut config: Config, client: &Client, informers: &Informers) -
         }
         if timeout(USUAL_WAIT, changes.changed()).await.is_err() {
             // Many plugins have addresses of their own.
-            if config.network_options.cni.is_some() {
+            if !config.network_options.connects_pods() {
                 return Ok(config);
             }
             tracing::warn!("the node waits for a pod range; see `kubectl describe node {}`", config.name);

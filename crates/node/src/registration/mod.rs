@@ -59,8 +59,10 @@ async fn keep_node(node: &Context, own: &OwnNode) {
         capacity: node.machine.capacity(),
         info: node.machine.system_info(node.runtime.name()),
         pressure: Default::default(),
+        outage: None,
         images: Vec::new(),
-        runtime_handlers: node.config.settings.containers.handlers(node.machine.features().unwrap_or_default()),
+        runtime_handlers: node.machine.runtime_handlers(&node.config),
+        has_strict_groups: node.machine.has_strict_groups(),
         devices: Default::default(),
         labels,
         taints,
@@ -68,9 +70,10 @@ async fn keep_node(node: &Context, own: &OwnNode) {
     let mut changes = own.changes();
     let mut device_changes = node.devices.as_ref().map(|devices| devices.plugins.changes());
     let mut pressure = node.evictions.pressure.subscribe();
-    let mut failures = 0;
+    let (mut outage, mut failures) = (node.machine.outage(), 0);
     loop {
         changes.mark_unchanged();
+        facts.outage = outage.as_mut().and_then(|outage| outage.borrow_and_update().clone());
         facts.pressure = *pressure.borrow_and_update();
         facts.devices = node.devices.as_ref().map(|devices| devices.plugins.amounts()).unwrap_or_default();
         let store = node.images.clone();
@@ -96,6 +99,7 @@ async fn keep_node(node: &Context, own: &OwnNode) {
             _ = changes.changed() => {}
             _ = pressure.changed() => {}
             Some(Ok(())) = async { Some(device_changes.as_mut()?.changed().await) } => {}
+            Some(Ok(())) = async { Some(outage.as_mut()?.changed().await) } => {}
             () = node.image_pulled.notified() => {}
             () = sleep_until(Some(now + wait)) => {}
         }

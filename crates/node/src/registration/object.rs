@@ -21,8 +21,11 @@ pub struct Facts<'a> {
     pub capacity: BTreeMap<String, Quantity>,
     pub info: NodeSystemInfo,
     pub pressure: Pressure,
+    /// Why the node is not ready.
+    pub outage: Option<String>,
     pub images: Vec<ContainerImage>,
     pub runtime_handlers: Vec<NodeRuntimeHandler>,
+    pub has_strict_groups: bool,
     pub devices: BTreeMap<String, coracle_plugins::devices::Amount>,
     pub labels: BTreeMap<String, String>,
     /// A node may set its taints only as it registers.
@@ -53,7 +56,7 @@ pub fn plan(current: Option<Node>, facts: &Facts, now: Time) -> Write {
     if let Some(age) = age.filter(|age| *age < HEARTBEAT && current.as_ref() == Some(&wanted)) {
         return Write::NotBefore(HEARTBEAT - age);
     }
-    let own = own_conditions(facts.pressure);
+    let own = own_conditions(facts);
     for condition in wanted.status.conditions.iter_mut().filter(|it| own.iter().any(|own| own.r#type == it.r#type)) {
         condition.last_heartbeat_time = Some(now);
     }
@@ -88,7 +91,7 @@ fn set_status(node: &mut Node, facts: &Facts, now: Time) {
     status.images.clone_from(&facts.images);
     status.node_info = facts.info.clone();
     status.runtime_handlers.clone_from(&facts.runtime_handlers);
-    status.features = Some(Box::new(NodeFeatures { supplemental_groups_policy: Some(true) }));
+    status.features = Some(Box::new(NodeFeatures { supplemental_groups_policy: Some(facts.has_strict_groups) }));
     status.daemon_endpoints.kubelet_endpoint.port = facts.config.api_port.into();
     let internal = facts.config.addresses().into_iter().map(|address| ("InternalIP", address.to_string()));
     let addresses = internal.chain([("Hostname", facts.config.name.clone())]);
@@ -96,7 +99,7 @@ fn set_status(node: &mut Node, facts: &Facts, now: Time) {
     if status.addresses.is_empty() || !facts.config.settings.enrolment.has_cloud {
         status.addresses = addresses.map(|(kind, address)| NodeAddress { r#type: kind.into(), address }).collect();
     }
-    for mut condition in own_conditions(facts.pressure) {
+    for mut condition in own_conditions(facts) {
         condition.last_transition_time = Some(now);
         match status.conditions.iter_mut().find(|old| old.r#type == condition.r#type) {
             Some(old) if old.status == condition.status => {}
@@ -106,7 +109,7 @@ fn set_status(node: &mut Node, facts: &Facts, now: Time) {
     }
 }
 
-fn own_conditions(pressure: Pressure) -> [NodeCondition; 4] {
+fn own_conditions(Facts { pressure, outage, .. }: &Facts) -> [NodeCondition; 4] {
     let condition = |r#type: &str, holds: bool, reason: &str, message: String| NodeCondition {
         r#type: r#type.into(),
         status: if holds { "True" } else { "False" }.into(),
@@ -137,7 +140,10 @@ fn own_conditions(pressure: Pressure) -> [NodeCondition; 4] {
             ["KubeletHasSufficientPID", "KubeletHasInsufficientPID"],
             "room for processes",
         ),
-        condition("Ready", true, "KubeletReady", "The node is ready to run pods".into()),
+        match outage {
+            None => condition("Ready", true, "KubeletReady", "The node is ready to run pods".into()),
+            Some(cause) => condition("Ready", false, "KubeletNotReady", cause.clone()),
+        },
     ]
 }
 
@@ -150,6 +156,8 @@ mod tests {
         let capacity = BTreeMap::from([("memory".into(), Quantity::from_bytes(1 << 30))]);
         let (info, pressure, images, labels, taints) = Default::default();
         Facts {
+            has_strict_groups: true,
+            outage: None,
             config,
             capacity,
             runtime_handlers: Vec::new(),

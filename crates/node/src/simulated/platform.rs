@@ -1,16 +1,16 @@
 //! The images, storage and network of a simulated node.
 
 use std::collections::HashMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use coracle_api::core::Volume;
-use coracle_images::{Credential, Image, ImageConfig, Reference};
+use coracle_images::{Credential, Image, ImageConfig, Progress, Reference, Thresholds};
+use coracle_network::{Stack, nth_address};
 use coracle_runtime::{ContainerStatus, Mount, Runtime, SandboxId};
 use coracle_volumes::Files;
-use ipnet::Ipv4Net;
 use parking_lot::Mutex;
 
 use crate::Error;
@@ -21,7 +21,7 @@ pub struct Nothing;
 
 #[async_trait]
 impl Images for Nothing {
-    fn get(&self, name: &Reference) -> Result<Option<Image>, Error> {
+    async fn get(&self, name: &Reference) -> Result<Option<Image>, Error> {
         // Not root, so that it passes `runAsNonRoot`.
         let config = ImageConfig { cmd: vec!["simulated".into()], user: "65534".into(), ..Default::default() };
         Ok((!name.registry().ends_with(".invalid")).then(|| Image::without_layers(name.clone(), config)))
@@ -32,7 +32,21 @@ impl Images for Nothing {
     }
 
     async fn pull(&self, name: &Reference, _: &Credential) -> Result<Image, Error> {
-        self.get(name)?.ok_or_else(|| Error::Simulation(format!("the registry {} does not exist", name.registry())))
+        self.get(name)
+            .await?
+            .ok_or_else(|| Error::Simulation(format!("the registry {} does not exist", name.registry())))
+    }
+
+    fn progress(&self, _: &Reference, _: &Credential) -> Option<Progress> {
+        None
+    }
+
+    fn reclaim(&self, _: u64) -> Result<u64, Error> {
+        Ok(0)
+    }
+
+    fn make_room(&self, _: Thresholds) -> Result<u64, Error> {
+        Ok(0)
     }
 
     fn hold(&self, _: &Image, _: &str) -> Result<Vec<PathBuf>, Error> {
@@ -86,14 +100,18 @@ impl PodStorage for Nothing {
 
 /// Hands out addresses at which nothing answers.
 pub struct Addresses {
-    range: Ipv4Net,
-    /// With the uid of each one's pod.
-    taken: Mutex<HashMap<Ipv4Addr, String>>,
+    stacks: Vec<Stack>,
+    /// The places in the ranges that are taken, with the uid of each one's pod.
+    taken: Mutex<HashMap<u32, String>>,
 }
 
 impl Addresses {
-    pub fn new(range: Ipv4Net) -> Self {
-        Self { range, taken: Mutex::default() }
+    pub fn new(stacks: Vec<Stack>) -> Self {
+        Self { stacks, taken: Mutex::default() }
+    }
+
+    fn at(&self, offset: u32) -> Vec<IpAddr> {
+        self.stacks.iter().map(|stack| nth_address(stack.pod_range, offset)).collect()
     }
 }
 
@@ -104,16 +122,17 @@ impl PodNetwork for Addresses {
         pod_uid: &str,
         runtime: &dyn Runtime,
         sandbox: &SandboxId,
-    ) -> Result<Option<Ipv4Addr>, Error> {
+    ) -> Result<Option<Vec<IpAddr>>, Error> {
         if runtime.watch(sandbox)?.borrow().config.host_network {
             return Ok(None);
         }
         let mut taken = self.taken.lock();
-        let own = taken.iter().find(|(_, holder)| *holder == pod_uid).map(|(address, _)| *address);
-        let address = own.or_else(|| self.range.hosts().find(|address| !taken.contains_key(address)));
-        let address = address.ok_or_else(|| Error::Simulation(format!("no address is left in {}", self.range)))?;
-        taken.insert(address, pod_uid.into());
-        Ok(Some(address))
+        let own = taken.iter().find(|(_, holder)| *holder == pod_uid).map(|(offset, _)| *offset);
+        let offset = own.or_else(|| (1..255).find(|offset| !taken.contains_key(offset)));
+        let full = || Error::Simulation(format!("no address is left in {}", self.stacks[0].pod_range));
+        let offset = offset.ok_or_else(full)?;
+        taken.insert(offset, pod_uid.into());
+        Ok(Some(self.at(offset)))
     }
 
     async fn detach(&self, pod_uid: &str) -> Result<(), Error> {
@@ -121,8 +140,8 @@ impl PodNetwork for Addresses {
         Ok(())
     }
 
-    fn attached(&self) -> Vec<(String, Ipv4Addr)> {
-        self.taken.lock().iter().map(|(address, holder)| (holder.clone(), *address)).collect()
+    fn attached(&self) -> Vec<(String, Vec<IpAddr>)> {
+        self.taken.lock().iter().map(|(offset, holder)| (holder.clone(), self.at(*offset))).collect()
     }
 
     fn carries_traffic(&self) -> bool {

@@ -13,13 +13,13 @@ use std::collections::BTreeMap;
 
 use coracle_api::core::{Container, Pod};
 use coracle_images::ImageConfig;
-use coracle_runtime::{ContainerConfig, PidNamespace, Resources, SandboxConfig};
+use coracle_runtime::{ContainerConfig, CriSandbox, PidNamespace, Resources, SandboxConfig};
 
 pub use self::env::{Environment, env_sources};
 pub use self::expand::expand;
 pub use self::mounts::{MountPlan, mounted_volumes, termination_log_name, volume_devices, with_page_size};
 pub use self::resources::{container_resources, pod_resources, requests};
-pub use self::security::{APPARMOR_ANNOTATION, confines, fs_group};
+pub use self::security::{APPARMOR_ANNOTATION, forgoes_se_linux, fs_group};
 pub use self::services::ServiceLink;
 use crate::Config;
 
@@ -46,8 +46,21 @@ pub fn sandbox(pod: &Pod, config: &Config, attempt: u32) -> Result<SandboxConfig
         resources: Resources { pids_limit: config.settings.resources.pod_max_pids, ..pod_resources(pod) },
         huge_pages: resources::huge_pages(&coracle_rules::Resources::limits_of(pod)),
         user_namespace: spec.host_users == Some(false),
+        cri: config.settings.cri.as_ref().map(|_| Box::new(for_cri(pod))),
         ..Default::default()
     })
+}
+
+fn for_cri(pod: &Pod) -> CriSandbox {
+    let lasting = pod.spec.init_containers.iter().chain(&pod.spec.containers).map(|it| &it.security_context);
+    let ephemeral = pod.spec.ephemeral_containers.iter().map(|it| &it.ephemeral_container_common.security_context);
+    CriSandbox {
+        handler: String::new(),
+        has_privileged_container: lasting.chain(ephemeral).flatten().any(|it| it.privileged == Some(true)),
+        log_folder: crate::logs::folder(&pod.metadata),
+        labels: pod.metadata.labels.clone(),
+        annotations: pod.metadata.annotations.clone(),
+    }
 }
 
 /// The process of a container: all of its config but for what names this run, and its files.
@@ -56,13 +69,20 @@ pub fn process(
     spec: &Container,
     image: &ImageConfig,
     env: &Environment,
+    node: &Config,
     node_memory: i64,
 ) -> Result<ContainerConfig, String> {
+    let (command, args) = match node.settings.cri {
+        // Only the runtime knows the image's own.
+        Some(_) => (env.expand_all(spec.command.iter())?, env.expand_all(spec.args.iter())?),
+        None => (command(spec, image, env)?, Vec::new()),
+    };
     let or_image = |own: &str, image: &str| if own.is_empty() { image } else { own }.to_owned();
     let stop_signal = spec.lifecycle.as_ref().and_then(|lifecycle| lifecycle.stop_signal.as_deref());
     Ok(ContainerConfig {
         name: spec.name.clone(),
-        command: command(spec, image, env)?,
+        command,
+        args,
         env: env.over(&image.env),
         working_dir: or_image(&spec.working_dir, &image.working_dir).into(),
         user: security::user(pod, spec, &image.user)?,

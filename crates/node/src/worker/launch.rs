@@ -75,6 +75,9 @@ async fn gather(
     if let Some(message) = features.and_then(|features| unsupported::in_ephemeral_container(spec, features)) {
         return Err(Failure::config(message));
     }
+    if context.node.machine.features().is_some_and(|host| spec::forgoes_se_linux(pod, spec, host)) {
+        events.warning("NoSELinux", "This node has no SELinux, so seLinuxOptions have no effect");
+    }
     let image = pull::ensure(context, pod, spec, events).await?;
     let mut contents = Contents::default();
     for source in spec::env_sources(spec) {
@@ -105,7 +108,7 @@ fn configure(
     let mut given = ServiceLink::variables_for(pod, &node.services);
     given.extend(devices::variables(&devices.edits));
     let env = &Environment::new(spec, given, downward, contents)?;
-    let process = spec::process(pod, spec, &image.config, env, node.memory_bytes())?;
+    let process = spec::process(pod, spec, &image.config, env, &node.config, node.memory_bytes())?;
     let mounts = context.storage.mounts(Run { config: &node.config, pod, spec, env, launch })?;
     let layers = node.images.hold(image, context.uid()).map_err(|error| error.to_string())?;
     let path = logs::path(&pod.metadata, &spec.name, launch.attempt);

@@ -22,7 +22,7 @@ pub async fn ensure(context: &PodContext, pod: &Pod, spec: &Container, events: &
     let name: Reference = given.parse().map_err(|error| Failure::new("InvalidImageName", error))?;
     let present = match &*spec.image_pull_policy {
         "Always" => None,
-        _ => node.images.get(&name).map_err(|error| Failure::new("ImageInspectError", error))?,
+        _ => node.images.get(&name).await.map_err(|error| Failure::new("ImageInspectError", error))?,
     };
     let is_public = present.as_ref().is_some_and(|image| image.is_open_to(&Credential::Anonymous));
     let credentials = if is_public { vec![Credential::Anonymous] } else { credentials(context, pod, &name).await };
@@ -74,7 +74,7 @@ async fn pull(
         if let Ok(outcome) = tokio::time::timeout(REPORTS.delay(reports), &mut pulling).await {
             return outcome;
         }
-        let progress = node.images.progress(name, credential);
+        let progress = node.images.progress(name, credential).map_or("under way".into(), |it| it.to_string());
         events.normal("Pulling", format!("Pulling image {given:?}: {progress}"));
         tracing::info!(image = given, %progress, "pulling an image");
         reports += 1;

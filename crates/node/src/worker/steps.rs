@@ -52,7 +52,10 @@ async fn start_sandbox(context: &PodContext, pod: &Pod, attempt: u32) -> Result<
     let mut config = spec::sandbox(pod, &context.node.config, attempt)?;
     if let Some(name) = pod.spec.runtime_class_name.as_deref().filter(|_| context.node.machine.features().is_some()) {
         let class = context.node.client.api::<RuntimeClass>("").get(name).await.map_err(|error| error.to_string())?;
-        config.oci_runtime = context.node.config.settings.containers.oci_runtime(&class.handler)?;
+        match &mut config.cri {
+            Some(cri) => cri.handler = class.handler,
+            None => config.oci_runtime = context.node.config.settings.containers.oci_runtime(&class.handler)?,
+        }
     }
     text(context.node.runtime.run_sandbox(config).await.map(drop))
 }

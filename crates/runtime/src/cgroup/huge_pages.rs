@@ -28,7 +28,8 @@ impl Cgroup {
     }
 }
 
-fn size_name(bytes: u64) -> String {
+/// As the kernel and CRI name a size of page.
+pub fn size_name(bytes: u64) -> String {
     let (shift, unit) =
         [(30, "GB"), (20, "MB")].into_iter().find(|(shift, _)| bytes >> shift > 0).unwrap_or((10, "KB"));
     format!("{}{unit}", bytes >> shift)

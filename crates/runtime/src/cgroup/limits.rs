@@ -9,16 +9,22 @@ pub const SWAP_FILES: [&str; 2] = ["memory.memsw.limit_in_bytes", "memory.swap.m
 const SHARES: (u64, u64) = (2, 262_144);
 const MOST_WEIGHT: u64 = 10_000;
 /// The kernel's default period.
-const PERIOD_MICROS: u64 = 100_000;
+pub const PERIOD_MICROS: u64 = 100_000;
 const QUOTA_MICROS: (u64, u64) = (1000, (1 << 44) - 1);
 const MOST_PIDS: u64 = 1 << 22;
 
+pub fn cpu_shares(millis: u64) -> u64 {
+    (millis.saturating_mul(1024) / 1000).clamp(SHARES.0, SHARES.1)
+}
+
+/// In microseconds of each [`PERIOD_MICROS`].
+pub fn cpu_quota(millis: u64) -> u64 {
+    millis.saturating_mul(PERIOD_MICROS / 1000).clamp(QUOTA_MICROS.0, QUOTA_MICROS.1)
+}
+
 /// What to write to a new group, in order.
 pub fn settings(hierarchy: &Hierarchy, resources: &Resources) -> Vec<(&'static str, String)> {
-    let shares = (resources.cpu_request_millis.saturating_mul(1024) / 1000).clamp(SHARES.0, SHARES.1);
-    let quota = resources
-        .cpu_limit_millis
-        .map(|millis| millis.saturating_mul(PERIOD_MICROS / 1000).clamp(QUOTA_MICROS.0, QUOTA_MICROS.1));
+    let (shares, quota) = (cpu_shares(resources.cpu_request_millis), resources.cpu_limit_millis.map(cpu_quota));
     let memory = resources.memory_limit_bytes;
     let pids = ("pids.max", resources.pids_limit.map(|limit| limit.min(MOST_PIDS)));
     let values = match hierarchy {

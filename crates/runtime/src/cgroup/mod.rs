@@ -5,6 +5,7 @@ mod devices;
 mod hierarchy;
 mod huge_pages;
 mod limits;
+mod pod;
 mod resize;
 mod usage;
 
@@ -21,6 +22,9 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 pub use self::branch::{Branch, MemoryAlarm};
 pub use self::devices::{DeviceRule, STANDARD_DEVICES};
 pub use self::hierarchy::{Hierarchy, ROOT};
+pub use self::huge_pages::size_name;
+pub use self::limits::{PERIOD_MICROS, cpu_quota, cpu_shares};
+pub use self::pod::PodCgroup;
 use crate::folder::{self, unless_missing};
 use crate::{ContainerConfig, Resources, SandboxConfig, sys};
 

@@ -9,6 +9,17 @@ impl Cgroup {
     /// Takes a pod's group from `old` to the new limits, with its containers' groups.
     pub fn resize_pod(&self, old: &Resources, Resize { pod, containers }: &Resize) -> Result<()> {
         let containers: Vec<_> = containers.iter().map(|it| (self.child(&it.id.0), &it.resources)).collect();
+        self.begin_resize(old, pod, &containers)?;
+        containers.iter().try_for_each(|(group, new)| group.change(new))?;
+        self.change(pod)
+    }
+
+    pub(super) fn begin_resize(
+        &self,
+        old: &Resources,
+        pod: &Resources,
+        containers: &[(Self, &Resources)],
+    ) -> Result<()> {
         self.check_room(pod, "the pod")?;
         containers.iter().try_for_each(|(group, new)| group.check_room(new, "a container"))?;
         // Version 1 refuses a quota above the parent's, so the pod grows before its containers and shrinks after them.
@@ -17,9 +28,7 @@ impl Cgroup {
             cpu_limit_millis: larger(old.cpu_limit_millis, pod.cpu_limit_millis),
             memory_limit_bytes: larger(old.memory_limit_bytes, pod.memory_limit_bytes),
             ..*pod
-        })?;
-        containers.iter().try_for_each(|(group, new)| group.change(new))?;
-        self.change(pod)
+        })
     }
 
     /// Version 2 would take the limit, and kill to meet it.
@@ -33,7 +42,7 @@ impl Cgroup {
         Ok(())
     }
 
-    fn change(&self, new: &Resources) -> Result<()> {
+    pub(super) fn change(&self, new: &Resources) -> Result<()> {
         let mut settings = limits::settings(&self.hierarchy, &Resources { pids_limit: None, ..*new });
         // On version 1 the limit with swap must never be below the one without.
         let old = self.usage().and_then(|usage| usage.memory.limit_bytes);

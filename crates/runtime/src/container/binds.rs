@@ -96,7 +96,8 @@ fn copy_source(mount: &Mount, users: Option<&UserNamespace>) -> Result<OwnedFd> 
     Ok(tree)
 }
 
-fn open_beneath(folder: &OwnedFd, path: &Path) -> Result<OwnedFd> {
+/// Opens a path within `folder`, out of which no link can lead.
+pub fn open_beneath(folder: &OwnedFd, path: &Path) -> Result<OwnedFd> {
     let rules = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
     let mut attempts =
         (0..LOOKUP_ATTEMPTS).map(|_| fs::openat2(folder, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), rules));

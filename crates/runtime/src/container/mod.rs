@@ -1,6 +1,6 @@
 //! What a forked child of a supervisor does to become a container's process.
 
-mod binds;
+pub mod binds;
 pub mod capabilities;
 pub mod external;
 mod identity;
@@ -9,7 +9,7 @@ mod process;
 mod rootfs;
 mod seccomp;
 mod stdio;
-mod system_mounts;
+pub mod system_mounts;
 
 use std::convert::Infallible;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

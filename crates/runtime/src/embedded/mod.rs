@@ -46,10 +46,16 @@ impl Embedded {
 
 /// Stops and removes every pod that is recorded in `folder`, and counts them. Containers get `grace` to end.
 pub async fn remove_all(folder: &Path, grace: Duration) -> Result<usize> {
-    if crate::folder::names_in(folder)?.is_empty() {
-        return Ok(0);
-    }
-    let runtime = &Embedded::open(folder).await?;
+    if holds_pods(folder)? { remove_all_of(&Embedded::open(folder).await?, grace).await } else { Ok(0) }
+}
+
+/// Whether any pod is recorded in `folder`.
+pub fn holds_pods(folder: &Path) -> Result<bool> {
+    Ok(!crate::folder::names_in(folder)?.is_empty())
+}
+
+/// The same as [`remove_all`], for any runtime.
+pub async fn remove_all_of(runtime: &dyn Runtime, grace: Duration) -> Result<usize> {
     let sandboxes = runtime.sandboxes();
     let remove = async |sandbox: &SandboxStatus| {
         // Whatever does not stop here is killed with its sandbox.
@@ -170,7 +176,7 @@ async fn dial(sandbox: &Sandbox, address: IpAddr, port: u16) -> Result<TcpStream
 }
 
 /// Finishes a change even if its caller stops waiting, so that none is left half made.
-async fn to_the_end<T: Send + 'static>(change: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+pub async fn to_the_end<T: Send + 'static>(change: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     tokio::spawn(change).await.context("the change was cut short")?
 }
 

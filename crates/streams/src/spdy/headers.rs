@@ -2,7 +2,7 @@
 
 use std::io;
 
-use bytes::Buf;
+use bytes::{Buf, BufMut};
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress};
 
 use super::dictionary::dictionary;
@@ -15,6 +15,10 @@ pub const MAX_BLOCK_BYTES: usize = 16 << 10;
 pub struct Headers(Vec<(String, String)>);
 
 impl Headers {
+    pub fn of(pairs: &[(&str, &str)]) -> Self {
+        Self(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
@@ -61,10 +65,14 @@ impl Deflater {
         Self(zlib)
     }
 
-    /// A block without headers, which is all that a server has to say.
-    pub fn empty_block(&mut self) -> io::Result<Vec<u8>> {
-        let mut block = Vec::with_capacity(64);
-        self.0.compress_vec(&0u32.to_be_bytes(), &mut block, FlushCompress::Sync)?;
+    pub fn block(&mut self, Headers(pairs): &Headers) -> io::Result<Vec<u8>> {
+        let mut plain = Vec::from((pairs.len() as u32).to_be_bytes());
+        for text in pairs.iter().flat_map(|(name, value)| [name, value]) {
+            plain.put_u32(text.len() as u32);
+            plain.put_slice(text.as_bytes());
+        }
+        let mut block = Vec::with_capacity(64 + 2 * plain.len());
+        self.0.compress_vec(&plain, &mut block, FlushCompress::Sync)?;
         Ok(block)
     }
 }

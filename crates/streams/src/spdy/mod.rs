@@ -69,6 +69,25 @@ impl Connection {
     }
 }
 
+/// As a client, opens a stream for each of `streams`. The connection closes when all are dropped.
+pub async fn open(reader: Reader, writer: Writer, streams: Vec<Headers>) -> Vec<Channel> {
+    let ((outbox, frames), ids) = (channel::outbox(), || (1..).step_by(2));
+    let open = |id| {
+        let (channel, inlet) = channel::open(id, outbox.clone());
+        (channel, (id, inlet))
+    };
+    let (channels, inlets) = ids().take(streams.len()).map(open).unzip();
+    // With nobody to accept them, streams that the server opens are refused.
+    let (source, opened) = (BufReader::new(reader), mpsc::channel(1).0);
+    let receiver = Receiver { source, inflater: Inflater::new(), inlets, outbox: outbox.downgrade(), opened };
+    channel::drive(receiver.run(), write(frames, writer));
+    for (channel, headers) in ids().zip(streams) {
+        // A broken connection ends the channels.
+        let _ = outbox.send(Frame::Open { channel, headers }).await;
+    }
+    channels
+}
+
 fn malformed(reason: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("invalid SPDY: {reason}"))
 }
@@ -175,7 +194,12 @@ async fn write(mut frames: mpsc::Receiver<Frame>, mut sink: Writer) -> io::Resul
         match frame {
             Frame::Data { channel, bytes } => put(channel, 0, &[&bytes]),
             Frame::End { channel } => put(channel, FLAG_FIN, &[]),
-            Frame::Accept { channel } => put(SYN_REPLY, 0, &[&channel.to_be_bytes(), &deflater.empty_block()?]),
+            Frame::Open { channel, headers } => {
+                put(SYN_STREAM, 0, &[&channel.to_be_bytes(), &[0; SYN_STREAM_UNUSED_BYTES], &deflater.block(&headers)?])
+            }
+            Frame::Accept { channel } => {
+                put(SYN_REPLY, 0, &[&channel.to_be_bytes(), &deflater.block(&Headers::default())?])
+            }
             Frame::Refuse { channel } => put(RST_STREAM, 0, &[&channel.to_be_bytes(), &REFUSED_STREAM.to_be_bytes()]),
             Frame::Pong { id } => put(PING, 0, &[&id.to_be_bytes()]),
         }
