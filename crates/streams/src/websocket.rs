@@ -18,7 +18,7 @@ use crate::handshake::Socket;
 use crate::{Reader, Writer};
 
 /// Some client libraries send a whole file as one message. This is upstream's limit.
-const MAX_MESSAGE_BYTES: usize = 32 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Followed by the number of the channel that the client has ended.
 const END_MARKER: u8 = 255;
 
@@ -49,7 +49,7 @@ impl Encoding {
     }
 }
 
-async fn upgrade(socket: Socket) -> WebSocket {
+pub async fn upgrade(socket: Socket) -> WebSocket {
     let config = WebSocketConfig::default()
         .read_buffer_size(CHUNK_BYTES)
         .write_buffer_size(CHUNK_BYTES)

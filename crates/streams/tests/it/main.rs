@@ -2,4 +2,5 @@
 
 mod clients;
 mod command;
+mod feed;
 mod forward;
