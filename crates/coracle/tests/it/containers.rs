@@ -57,6 +57,18 @@ fn a_user_namespace_strict_groups_and_allowed_sysctls_reach_the_container() {
 }
 
 #[test]
+fn a_pod_with_se_linux_options_runs_on_a_host_without_it_and_is_told_so() {
+    privileged(async {
+        let bench = Bench::start();
+        bench.run("portable", IDLE, "", "securityContext: {seLinuxOptions: {level: 's0:c0,c1'}}").await;
+        bench.until_phase("portable", "Running").await;
+        if !coracle_runtime::Features::of_host().se_linux {
+            assert!(bench.event("portable", "NoSELinux").await.contains("seLinuxOptions"));
+        }
+    });
+}
+
+#[test]
 fn a_runtime_class_chooses_the_runtime_and_an_unknown_handler_is_named() {
     privileged(async {
         let bench = Bench::start();

@@ -82,16 +82,21 @@ fn app_armor(pod: &Pod, spec: &Container) -> Result<AppArmor, String> {
     }
 }
 
-/// Whether the options ask for something that a host without SELinux does not give anyway.
-pub fn confines(options: &SELinuxOptions) -> bool {
-    *options != SELinuxOptions::default() && !matches!(&*options.r#type, "spc_t" | "unconfined_t")
+/// Whether the container asks to be confined by SELinux on a host that has none. Portable manifests do, so it runs.
+pub fn forgoes_se_linux(pod: &Pod, spec: &Container, host: Features) -> bool {
+    let confines =
+        |it: &SELinuxOptions| *it != SELinuxOptions::default() && !matches!(&*it.r#type, "spc_t" | "unconfined_t");
+    !host.se_linux && se_linux_options(pod, spec).is_some_and(confines)
+}
+
+fn se_linux_options<'a>(pod: &'a Pod, spec: &'a Container) -> Option<&'a SELinuxOptions> {
+    let own = spec.security_context.as_ref().and_then(|context| context.se_linux_options.as_deref());
+    own.or(pod.spec.security_context.as_ref().and_then(|context| context.se_linux_options.as_deref()))
 }
 
 fn se_linux(pod: &Pod, spec: &Container, host: Features) -> Option<SeLinux> {
-    let own = spec.security_context.as_ref().and_then(|context| context.se_linux_options.as_deref());
-    let options = own.or(pod.spec.security_context.as_ref().and_then(|context| context.se_linux_options.as_deref()))?;
-    let SELinuxOptions { user, role, r#type: kind, level } = options.clone();
-    (host.se_linux || confines(options)).then_some(SeLinux { user, role, kind, level })
+    let SELinuxOptions { user, role, r#type: kind, level } = se_linux_options(pod, spec)?.clone();
+    host.se_linux.then_some(SeLinux { user, role, kind, level })
 }
 
 fn seccomp(pod: &Pod, spec: &Container) -> Result<Seccomp, String> {
@@ -162,13 +167,15 @@ mod tests {
     }
 
     #[test]
-    fn se_linux_options_are_dropped_only_where_they_would_change_nothing() {
+    fn se_linux_options_apply_where_the_host_has_it_and_are_missed_only_if_they_confine() {
         let pod = pod("securityContext: {seLinuxOptions: {level: 's0:c1'}}");
         let unconfined = parse("securityContext: {seLinuxOptions: {type: spc_t}}");
         let (without, with) = (Features::default(), Features { se_linux: true, ..Features::default() });
-        assert_eq!(se_linux(&pod, &Container::default(), without).unwrap().level, "s0:c1");
+        assert_eq!(se_linux(&pod, &Container::default(), with).unwrap().level, "s0:c1");
         assert_eq!(se_linux(&pod, &unconfined, with), Some(SeLinux { kind: "spc_t".into(), ..SeLinux::default() }));
-        assert_eq!(se_linux(&pod, &unconfined, without), None);
+        assert_eq!(se_linux(&pod, &Container::default(), without), None);
+        assert!(forgoes_se_linux(&pod, &Container::default(), without));
+        assert!(!forgoes_se_linux(&pod, &Container::default(), with) && !forgoes_se_linux(&pod, &unconfined, without));
     }
 
     #[test]
