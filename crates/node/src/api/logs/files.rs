@@ -15,8 +15,8 @@ pub struct LogFiles {
     file: File,
     /// The file after this one. Once it exists, nothing more is added to this one.
     successor: Option<File>,
-    /// How much more to read, if there is a fixed end.
-    remaining: Option<u64>,
+    /// Where to stop in this file, if there is a fixed end.
+    end: Option<u64>,
     block: Vec<u8>,
 }
 
@@ -27,13 +27,16 @@ impl LogFiles {
             // In the middle of a rotation.
             None => File::open(rotated(&path).await?.first().unwrap_or(&path)).await?,
         };
-        Ok(Self { path, file, successor: None, remaining: None, block: vec![0; BLOCK_BYTES] })
+        Ok(Self { path, file, successor: None, end: None, block: vec![0; BLOCK_BYTES] })
     }
 
-    /// Moves to the start of the last `records` complete records.
+    /// Moves to the start of the last `records` complete records, before the fixed end if there is one.
     pub async fn skip_to_last(&mut self, records: u64) -> io::Result<()> {
         let mut line_ends_to_pass = records;
-        let mut position = self.file.metadata().await?.len();
+        let mut position = match self.end {
+            Some(end) => end,
+            None => self.file.metadata().await?.len(),
+        };
         'search: while position > 0 {
             let block = &mut self.block[..position.min(BLOCK_BYTES as u64) as usize];
             self.file.seek(SeekFrom::Start(position - block.len() as u64)).await?;
@@ -50,16 +53,15 @@ impl LogFiles {
     }
 
     pub async fn stop_at_present_end(&mut self) -> io::Result<()> {
-        let (end, position) = (self.file.metadata().await?.len(), self.file.stream_position().await?);
-        self.remaining = Some(end.saturating_sub(position));
+        self.end = Some(self.file.metadata().await?.len());
         Ok(())
     }
 
     /// The next bytes, or none if all that was written has been read.
     pub async fn read(&mut self) -> io::Result<&[u8]> {
-        if let Some(remaining) = &mut self.remaining {
-            let count = (&mut self.file).take(*remaining).read(&mut self.block).await?;
-            *remaining -= count as u64;
+        if let Some(end) = self.end {
+            let remaining = end.saturating_sub(self.file.stream_position().await?);
+            let count = (&mut self.file).take(remaining).read(&mut self.block).await?;
             return Ok(&self.block[..count]);
         }
         loop {

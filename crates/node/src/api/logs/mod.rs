@@ -59,12 +59,12 @@ async fn read(
     follow: Option<Follow>,
 ) -> io::Result<impl Stream<Item = io::Result<Bytes>> + use<>> {
     let mut files = LogFiles::open(path).await?;
-    if let Some(lines) = options.tail_lines {
-        files.skip_to_last(lines).await?;
-    }
     if follow.is_none() {
         // Otherwise a container that prints faster than the client reads would make the answer endless.
         files.stop_at_present_end().await?;
+    }
+    if let Some(lines) = options.tail_lines {
+        files.skip_to_last(lines).await?;
     }
     Ok(stream::try_unfold(Reading { files, printer: Printer::new(options), follow }, async |mut reading| {
         Ok(reading.next().await?.map(|text| (text, reading)))
@@ -168,6 +168,19 @@ mod tests {
         let log: String = (0..9000).map(|number| format!("{NOW} stdout F {number}\n")).collect();
         let expected: String = (1000..9000).map(|number| format!("{number}\n")).collect();
         assert_eq!(printed(&log, "tailLines=8000").await, expected);
+    }
+
+    #[tokio::test]
+    async fn a_tail_has_no_more_lines_than_asked_for_while_the_log_grows() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        ["a", "b"].iter().for_each(|line| append(file.path(), line));
+        let mut files = LogFiles::open(file.path().into()).await.unwrap();
+        files.stop_at_present_end().await.unwrap();
+        append(file.path(), "c");
+        files.skip_to_last(1).await.unwrap();
+        append(file.path(), "d");
+        assert_eq!(files.read().await.unwrap(), format!("{NOW} stdout F b\n").as_bytes());
+        assert!(files.read().await.unwrap().is_empty());
     }
 
     #[tokio::test]
