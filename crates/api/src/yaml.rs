@@ -16,7 +16,17 @@ pub fn parse(yaml: &[u8]) -> Result<(Value, Option<String>), DecodeError> {
     let read = |policy| serde_saphyr::from_slice_with_options::<Value>(yaml, options(policy));
     match read(DuplicateKeyPolicy::Error) {
         Ok(value) => Ok((value, None)),
-        Err(complaint) => Ok((read(DuplicateKeyPolicy::LastWins).map_err(invalid)?, Some(complaint.to_string()))),
+        Err(complaint) => Ok((read(DuplicateKeyPolicy::LastWins).map_err(invalid)?, Some(reword(&complaint)))),
+    }
+}
+
+/// Clients match on these words.
+fn reword(complaint: &serde_saphyr::Error) -> String {
+    match complaint {
+        serde_saphyr::Error::DuplicateMappingKey { key: Some(key), location } => {
+            format!("line {}: key {key:?} already set in map", location.line())
+        }
+        other => other.to_string(),
     }
 }
 

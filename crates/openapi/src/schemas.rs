@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use coracle_api::Described;
-use coracle_api::autoscaling_v1::Scale;
+use coracle_api::core::PodTemplate;
 use coracle_api::meta::PartialObjectMetadataList;
 use coracle_api::table::{Field, FieldType, Form, ListType, MapType, MessageType, PatchStrategy, Resource, Shape};
 use serde_json::{Map, Value, json};
@@ -95,8 +95,8 @@ impl<'a> Schemas<'a> {
             list["required"] = json!(["items"]);
             return Some(list);
         }
-        // Any kind has these three fields, and this one is described in upstream's documents.
-        let mut envelope = self.object(Scale::TYPE)["properties"].take();
+        // Any kind has these three fields, and this one describes them in the words that custom kinds have upstream.
+        let mut envelope = self.object(PodTemplate::TYPE)["properties"].take();
         envelope.as_object_mut()?.retain(|name, _| matches!(name.as_str(), "apiVersion" | "kind" | "metadata"));
         envelope["metadata"].as_object_mut()?.remove("default");
         (self.definitions)(resource)?.publish(self.dialect, &envelope)

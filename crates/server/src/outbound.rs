@@ -40,7 +40,8 @@ pub enum Failure {
     Settings(String),
     #[error("{0}")]
     Exchange(String),
-    #[error("no answer within {0:?}")]
+    /// Clients match on the first three words.
+    #[error("context deadline exceeded: no answer within {0:?}")]
     Timeout(Duration),
     #[error("the server answered {0}: {1}")]
     Refused(StatusCode, String),

@@ -151,7 +151,7 @@ fn yaml_reads_as_people_save_it() {
 #[test]
 fn a_repeated_yaml_key_is_a_complaint_and_the_last_value_wins() {
     let (value, complaint) = yaml::parse(b"a: 1\na: 2\n").unwrap();
-    assert_eq!((value, complaint.is_some()), (json!({"a": 2}), true));
+    assert_eq!((value, complaint.as_deref()), (json!({"a": 2}), Some(r#"line 2: key "a" already set in map"#)));
 }
 
 #[test]

@@ -261,6 +261,9 @@ fn a_broken_webhook_follows_its_failure_policy_and_holds_up_neither_a_start_nor_
             .configure("mutating", "slow", &["secrets"], json!({"timeoutSeconds": 1, "failurePolicy": "Ignore"}))
             .await;
         bench.api.ok("POST ~/secrets", named("passes")).await;
+        bench.configure("mutating", "strict", &["configmaps"], json!({"timeoutSeconds": 1})).await;
+        bench.api.refused("POST ~/configmaps", named("late"), 500, "context deadline exceeded").await;
+        bench.api.ok(&format!("DELETE {CONFIGURATIONS}/mutatingwebhookconfigurations/strict"), Null).await;
         let stranger = json!({"url": format!("https://127.0.0.1:{}", bench.server.port), "caBundle": secure(None).1});
         bench.configure("validating", "broken", &["*/*"], json!({"clientConfig": stranger})).await;
 

@@ -127,7 +127,10 @@
       schemas:
         com.example.v1.Rope:
           x-kubernetes-selectable-fields: [{fieldPath: spec.fibre}]
-          properties: {kind: {type: string}, spec: {properties: {owner: {type: string, nullable: true}}}}
+          properties:
+            kind: {type: string}
+            metadata: {description: "*Standard object's metadata*"}
+            spec: {properties: {owner: {type: string, nullable: true}}}
         com.example.v1.RopeList: {properties: {items: {items: {$ref: "*com.example.v1.Rope*"}}}}
 - send: GET /openapi/v2
   expect:
