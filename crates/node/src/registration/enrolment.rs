@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use coracle_api::core::{Node, Taint};
-use coracle_api::{ApiError, Kind};
+use coracle_api::{ApiError, Kind, Time};
 use coracle_client::{Client, Informers};
 use coracle_rules::membership::{KEY_ANNOTATION, OVERLAY_ADDRESS, OVERLAY_LABEL, ranges_of_node};
 use ipnet::IpNet;
@@ -72,7 +72,7 @@ pub async fn enrol(mut config: Config, client: &Client, informers: &Informers) -
     loop {
         changes.mark_unchanged();
         let Some(node) = own.get() else {
-            match client.api("").create(&super::object::newborn(&config)).await {
+            match client.api("").create(&super::object::newborn(&config, Time::now())).await {
                 Ok(created) => own.cache.caught_up(created.revision()).await,
                 Err(error) if matches!(error.code(), 400 | 403 | 422) => return Err(Error::Registration(error)),
                 Err(error) => {

@@ -88,7 +88,9 @@ async fn keep_node(node: &Context, own: &OwnNode) {
                 wait
             }
             Err(error) => {
-                if !error.is_conflict() {
+                // Upstream takes a stale copy of the Node for an attempt to change its taints.
+                let may_be_stale = error.is_conflict() || (error.code() == 403 && failures < 2);
+                if !may_be_stale {
                     tracing::warn!(%error, "cannot register the node");
                 }
                 failures += 1;

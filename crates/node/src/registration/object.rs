@@ -56,17 +56,21 @@ pub fn plan(current: Option<Node>, facts: &Facts, now: Time) -> Write {
     if let Some(age) = age.filter(|age| *age < HEARTBEAT && current.as_ref() == Some(&wanted)) {
         return Write::NotBefore(HEARTBEAT - age);
     }
-    let own = own_conditions(facts);
+    let own = own_conditions(facts.pressure, facts.outage.as_deref());
     for condition in wanted.status.conditions.iter_mut().filter(|it| own.iter().any(|own| own.r#type == it.r#type)) {
         condition.last_heartbeat_time = Some(now);
     }
     if current.is_some() { Write::Status(wanted) } else { Write::Create(wanted) }
 }
 
-/// A Node with no status yet, which is enough to be given pod ranges.
-pub fn newborn(config: &Config) -> Node {
+/// A Node that says only that it is not ready, which is enough to be given pod ranges.
+pub fn newborn(config: &Config, now: Time) -> Node {
     let mut node = Node::default();
     set_identity(&mut node, config, &program_info(""));
+    node.status.conditions = own_conditions(Pressure::default(), Some("The node waits for its pod range")).into();
+    for condition in &mut node.status.conditions {
+        (condition.last_heartbeat_time, condition.last_transition_time) = (Some(now), Some(now));
+    }
     node
 }
 
@@ -99,7 +103,7 @@ fn set_status(node: &mut Node, facts: &Facts, now: Time) {
     if status.addresses.is_empty() || !facts.config.settings.enrolment.has_cloud {
         status.addresses = addresses.map(|(kind, address)| NodeAddress { r#type: kind.into(), address }).collect();
     }
-    for mut condition in own_conditions(facts) {
+    for mut condition in own_conditions(facts.pressure, facts.outage.as_deref()) {
         condition.last_transition_time = Some(now);
         match status.conditions.iter_mut().find(|old| old.r#type == condition.r#type) {
             Some(old) if old.status == condition.status => {}
@@ -109,7 +113,7 @@ fn set_status(node: &mut Node, facts: &Facts, now: Time) {
     }
 }
 
-fn own_conditions(Facts { pressure, outage, .. }: &Facts) -> [NodeCondition; 4] {
+fn own_conditions(pressure: Pressure, outage: Option<&str>) -> [NodeCondition; 4] {
     let condition = |r#type: &str, holds: bool, reason: &str, message: String| NodeCondition {
         r#type: r#type.into(),
         status: if holds { "True" } else { "False" }.into(),
@@ -142,7 +146,7 @@ fn own_conditions(Facts { pressure, outage, .. }: &Facts) -> [NodeCondition; 4] 
         ),
         match outage {
             None => condition("Ready", true, "KubeletReady", "The node is ready to run pods".into()),
-            Some(cause) => condition("Ready", false, "KubeletNotReady", cause.clone()),
+            Some(cause) => condition("Ready", false, "KubeletNotReady", cause.into()),
         },
     ]
 }
