@@ -158,6 +158,11 @@ impl Dispatcher {
         }
         // A rejection is final, so it does not rest on a cache.
         let mut node = self.node.client.api::<Node>("").get(&self.node.config.name).await?;
+        // Static pods, and those that name the node, can be there before its first report.
+        if !node.status.allocatable.contains_key("pods") {
+            node.status.capacity.extend(self.node.machine.capacity());
+            node.status.allocatable = self.node.config.settings.resources.allocatable(&node.status.capacity);
+        }
         self.node.devices.iter().for_each(|devices| devices.expect_in(&mut node));
         let fail_at = SystemTime::now() + self.rejection_delay(&entry.object);
         let Some((reason, message)) = self.refusal(pod, &node, &[]) else { return Ok(Ok(Vec::new())) };

@@ -7,7 +7,7 @@ use coracle_testkit::Machine;
 use rustix::process::Signal;
 
 use crate::{
-    cluster::{eventually, privileged},
+    cluster::{Cluster, eventually, privileged},
     node::{Bench, IDLE, IMAGE, until_no_trace_is_left},
 };
 
@@ -83,5 +83,17 @@ fn a_static_pod_takes_the_room_of_an_ordinary_one() {
         let status = bench.until_phase("large", "Failed").await.status;
         assert!(status.reason == "Preempting" && status.conditions.iter().any(|it| it.r#type == "DisruptionTarget"));
         assert_eq!(bench.api::<Pod>().get("small").await.unwrap().status.phase, "Running");
+    });
+}
+
+#[test]
+fn a_static_pod_is_admitted_before_the_nodes_first_report() {
+    privileged(async {
+        fs::create_dir_all(FLAGS[1]).unwrap();
+        write_manifest("early", "imagePullPolicy: Never");
+        let bench = Bench::on(Cluster::start(FLAGS));
+        let is_judged = |pod: &Pod| pod.status.phase == "Failed" || !pod.status.container_statuses.is_empty();
+        let status = bench.until(MIRROR, "it is judged", is_judged).await.status;
+        assert_eq!((&*status.phase, &*status.message), ("Pending", ""));
     });
 }
