@@ -125,6 +125,7 @@ pub async fn run(
     tasks.spawn(service_cidr::run(executor("service-cidrs-controller")));
 
     tasks.spawn(storage::binder::run(executor("persistent-volume-binder")));
+    tasks.spawn(storage::binder::recycler::run(executor("persistent-volume-binder")));
     tasks.spawn(storage::ephemeral::run(executor("ephemeral-volume-controller")));
     tasks.spawn(storage::attachments::run(executor("attachdetach-controller")));
     tasks.spawn(disks::run(executor("disk-controller")));

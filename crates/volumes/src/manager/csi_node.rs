@@ -7,8 +7,8 @@ use coracle_api::core::Node;
 use coracle_api::meta::OwnerReference;
 use coracle_api::storage::{CSINode, CSINodeDriver, VolumeNodeResources};
 
-use super::Manager;
-use super::drivers::Registered;
+use super::drivers::{REGISTRATION_WAIT, Registered};
+use super::{Manager, RETRY};
 
 const NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
 /// Upstream's controllers and scheduler read from it which in-tree types the node leaves to CSI.
@@ -32,7 +32,7 @@ impl Manager {
             });
             if clash.is_none() {
                 node.metadata.labels.extend(topology.clone());
-                set_node_id(node, name, Some(&info.node_id));
+                change_node_ids(node, |ids| _ = ids.insert(name.clone(), info.node_id.clone()));
             }
         };
         nodes.modify(&self.node_name, label).await.map_err(|error| format!("cannot label the node: {error}"))?;
@@ -52,10 +52,27 @@ impl Manager {
         listed.await.map_err(|error| format!("cannot update the CSINode: {error}"))
     }
 
+    /// Withdraws the drivers that have gone, also those that went while the node was down. Never returns.
+    pub(super) async fn withdraw_departed(&self) {
+        tokio::time::sleep(REGISTRATION_WAIT).await;
+        loop {
+            let mut failures = 0;
+            while let Err(error) = self.withdraw_absent().await {
+                tracing::warn!(%error, "cannot withdraw CSI drivers");
+                tokio::time::sleep(RETRY.delay(failures)).await;
+                failures += 1;
+            }
+            self.departure.notified().await;
+        }
+    }
+
     /// The labels stay, since volumes may be bound to them.
-    pub(super) async fn withdraw(&self, driver: &str) -> Result<(), ApiError> {
-        self.change_csi_node(|all| all.retain(|it| it.name != driver)).await?;
-        self.client.api::<Node>("").modify(&self.node_name, |node| set_node_id(node, driver, None)).await.map(drop)
+    async fn withdraw_absent(&self) -> Result<(), ApiError> {
+        let _alone = self.advertising.lock().await;
+        let is_here = |driver: &str| self.driver_now(driver).is_some();
+        self.change_csi_node(|all| all.retain(|it| is_here(&it.name))).await?;
+        let forget = |node: &mut Node| change_node_ids(node, |ids| ids.retain(|driver, _| is_here(driver)));
+        self.client.api::<Node>("").modify(&self.node_name, forget).await.map(drop)
     }
 
     /// For a Node that is new, or new to this run.
@@ -96,12 +113,11 @@ impl Manager {
     }
 }
 
-fn set_node_id(node: &mut Node, driver: &str, id: Option<&str>) {
+fn change_node_ids(node: &mut Node, change: impl FnOnce(&mut BTreeMap<String, String>)) {
     let annotations = &mut node.metadata.annotations;
     let mut ids: BTreeMap<String, String> =
         annotations.remove(NODE_IDS).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-    ids.remove(driver);
-    ids.extend(id.map(|id| (driver.into(), id.into())));
+    change(&mut ids);
     if !ids.is_empty() {
         annotations.insert(NODE_IDS.into(), serde_json::json!(ids).to_string());
     }

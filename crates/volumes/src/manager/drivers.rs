@@ -14,7 +14,7 @@ use crate::csi::protocol::NodeInfo;
 use crate::own::{LOCAL, Local, NFS, Nfs};
 
 /// After a restart, the drivers that kept running register again well within this.
-const REGISTRATION_WAIT: Duration = Duration::from_secs(2);
+pub(super) const REGISTRATION_WAIT: Duration = Duration::from_secs(2);
 
 /// The drivers that are part of the program, by name. Their volumes are never attached.
 #[derive(Clone)]
@@ -87,10 +87,6 @@ impl Handler for Manager {
         self.csi.send_modify(|all| {
             all.iter().position(|it| it.plugin == *plugin).map(|at| all.remove(at));
         });
-        if self.driver_now(&plugin.name).is_none()
-            && let Err(error) = self.withdraw(&plugin.name).await
-        {
-            tracing::warn!(%error, driver = plugin.name, "cannot withdraw a CSI driver");
-        }
+        self.departure.notify_one();
     }
 }

@@ -23,7 +23,7 @@ use std::time::Duration;
 use coracle_api::Kind;
 use coracle_api::core::Node;
 use coracle_client::{Backoff, Cache, Client, Informers, Recorder, Selection, Work, WorkQueue, reference_to};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -60,6 +60,8 @@ pub struct Manager {
     own: OwnDrivers,
     csi: watch::Sender<Vec<Registered>>,
     advertising: Mutex<()>,
+    /// A CSI driver has gone.
+    departure: Notify,
     volumes: watch::Sender<BTreeMap<VolumeId, Volume>>,
     queue: WorkQueue<VolumeId>,
     node: Cache<()>,
@@ -83,6 +85,7 @@ impl Manager {
             own: site.drivers,
             csi: watch::Sender::default(),
             advertising: Mutex::default(),
+            departure: Notify::new(),
             volumes: watch::Sender::default(),
             queue: WorkQueue::default(),
             in_use: watch::Sender::default(),
@@ -112,7 +115,7 @@ impl Manager {
                 }
             }
         };
-        tokio::join!(dispatch, self.report_in_use(), self.follow_node());
+        tokio::join!(dispatch, self.report_in_use(), self.follow_node(), self.withdraw_departed());
     }
 
     async fn reconcile(self: Arc<Self>, work: Work<VolumeId>) {

@@ -3,6 +3,7 @@
 //! A volume's `claimRef` is written first, and is the one write that decides who gets it. All else follows from it.
 
 mod claim;
+pub mod recycler;
 #[cfg(test)]
 mod tests;
 mod volume;

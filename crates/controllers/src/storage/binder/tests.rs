@@ -74,7 +74,7 @@ fn a_volume_whose_claim_is_gone_follows_its_policy_and_is_not_given_to_a_namesak
         ("Retain", json!({}), "Released"),
         ("Delete", made, "Released"),
         ("Delete", json!({}), "Failed"),
-        ("Recycle", json!({}), "Failed"),
+        ("Recycle", json!({}), "Released"),
     ] {
         let mut world = World::default();
         add_volume(

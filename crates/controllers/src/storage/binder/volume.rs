@@ -10,6 +10,11 @@ pub fn is_released(volume: &PersistentVolume) -> bool {
     matches!(volume.status.phase.as_str(), "Released" | "Failed")
 }
 
+pub fn is_recyclable(PersistentVolume { spec, .. }: &PersistentVolume) -> bool {
+    let source = &spec.persistent_volume_source;
+    spec.persistent_volume_reclaim_policy == "Recycle" && (source.host_path.is_some() || source.nfs.is_some())
+}
+
 /// `claim` is the one with the uid that the volume names.
 pub fn plan(volume: &PersistentVolume, claim: Option<&PersistentVolumeClaim>) -> Plan {
     let (plan, annotations) = (Plan::about(reference_to(volume)), &volume.metadata.annotations);
@@ -38,7 +43,7 @@ fn release(volume: &PersistentVolume) -> Option<Action> {
     let has_deleter = volume.spec.persistent_volume_source.csi.is_some()
         || provisioner.is_some_and(|it| !it.starts_with("kubernetes.io/") || migrated_driver(it).is_some());
     let (reason, message) = match volume.spec.persistent_volume_reclaim_policy.as_str() {
-        "Recycle" => ("VolumeFailedRecycle", "The policy Recycle is not supported: clear the data and the claimRef"),
+        "Recycle" if !is_recyclable(volume) => ("VolumeFailedRecycle", "Only hostPath and NFS volumes can be recycled"),
         "Delete" if !has_deleter => ("VolumeFailedDelete", "No provisioner made this volume, so none deletes its data"),
         _ if is_released(volume) => return None,
         _ => return set_phase(volume, "Released", ""),
@@ -47,7 +52,7 @@ fn release(volume: &PersistentVolume) -> Option<Action> {
 }
 
 /// A user's reservation stays.
-fn unbind(volume: &PersistentVolume) -> Action {
+pub fn unbind(volume: &PersistentVolume) -> Action {
     let mut freed = volume.clone();
     match freed.metadata.annotations.remove(annotation::BOUND_BY_CONTROLLER) {
         Some(_) => freed.spec.claim_ref = None,

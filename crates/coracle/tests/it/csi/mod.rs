@@ -274,3 +274,23 @@ fn a_driver_is_advertised_and_its_inline_volumes_get_tokens_again_and_again() {
         eventually("the driver is withdrawn", async || listed().await?.is_empty().then_some(())).await;
     });
 }
+
+#[test]
+fn a_driver_that_went_while_the_node_was_down_is_withdrawn() {
+    privileged(async {
+        let mut bench = Bench::on(crate::cluster::Cluster::start(&[]));
+        let until_listed = async |bench: &Bench, count| {
+            let listed = async || Some(bench.api::<CSINode>().get(Machine::HOST_NAME).await.ok()?.spec.drivers.len());
+            eventually("the CSINode is right", async || listed().await.filter(|it| *it == count)).await;
+        };
+        let driver = Driver::default();
+        driver.register();
+        until_listed(&bench, 1).await;
+        bench.cluster.stop(Signal::KILL);
+        fs::remove_file(REGISTRAR).unwrap();
+        bench.restart(&[]);
+        until_listed(&bench, 0).await;
+        let has_id = async || bench.own_node().await.metadata.annotations.values().any(|it| it.contains(NAME));
+        eventually("its ID is gone", async || (!has_id().await).then_some(())).await;
+    });
+}

@@ -85,3 +85,33 @@ fn a_share_is_mounted_by_the_hosts_helper_and_a_retired_type_names_its_successor
         assert!(share.join("asked").exists());
     });
 }
+
+#[test]
+fn a_recycled_volume_is_emptied_and_offered_again_but_not_while_something_is_mounted_in_it() {
+    privileged(async {
+        let (bench, folder, foreign) = (Bench::start(), driver::volume("used"), driver::volume("foreign"));
+        let archive = bench.cluster.data_dir().with_file_name("busybox.tar");
+        coracle_testkit::RootFs::with_programs(&["sh", "grep", "find"]).write_archive(&archive, "busybox:1.37", &[]);
+        assert_says(bench.cluster.command(&["image", "import", &archive.to_string_lossy()]), true, "busybox");
+        for place in [&folder, &foreign] {
+            fs::write(place.join(".file"), "").unwrap();
+        }
+        coracle_volumes::mounting::bind(&foreign, &folder.join("inner"), false, &[]).unwrap();
+        let source = format!("persistentVolumeReclaimPolicy: Recycle, hostPath: {{path: {}}}", folder.display());
+        bench.bind("data", &source, "Filesystem").await;
+        bench.api::<PersistentVolumeClaim>().delete("data", Default::default()).await.unwrap();
+        let until = async |phase| {
+            let volume = async || bench.api::<PersistentVolume>().get("data").await.ok();
+            eventually(phase, async || volume().await.filter(|it| it.status.phase == phase)).await
+        };
+        let pod = format!("recycler-for-{}", until("Failed").await.metadata.uid);
+        assert!(foreign.join(".file").exists());
+
+        coracle_volumes::mounting::unmount(&folder.join("inner")).unwrap();
+        let pods = bench.cluster.client().api::<Pod>("kube-system");
+        pods.delete(&pod, Default::default()).await.unwrap();
+        assert_eq!(until("Available").await.spec.claim_ref, None);
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+        eventually("the pod is gone", async || pods.get(&pod).await.err()).await;
+    });
+}
