@@ -22,7 +22,7 @@ use crate::{
 #[test]
 fn our_node_joins_upstreams_control_plane_and_runs_pods_that_logs_exec_and_a_service_reach() {
     in_suite(async {
-        make_switch();
+        make_switch(SERVER);
         let upstream = UpstreamControlPlane::start(SERVER).await;
         let (kubectl, url) = (Kubectl(upstream.kubeconfig()), format!("https://{SERVER}:6443"));
         let kubeconfig = Kubeconfig::read(&upstream.kubeconfig()).unwrap();
@@ -62,6 +62,6 @@ fn our_node_joins_upstreams_control_plane_and_runs_pods_that_logs_exec_and_a_ser
         assert_eq!(reach(&pods[1].1, service, 81).await, addresses(&pods[1].0)[0]);
 
         assert_says(kubectl.run("delete pod web --timeout 60s"), true, "deleted");
-        assert!(!node.output().contains("forbidden"), "{}", node.output());
+        assert!(!node.output().contains("is forbidden: User"), "a role lacks something: {}", node.output());
     });
 }
