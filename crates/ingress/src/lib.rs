@@ -2,13 +2,14 @@
 //!
 //! [`publish`] runs with the server: it keeps the IngressClass (`class`) and the status of Ingresses. [`serve`] runs on
 //! every node and writes only events. It compiles the `ingresses` of its class into `routes`, `backends` and
-//! `certificates`. A request then passes through `listen`, `forward` and `upstream`.
+//! `certificates`. A request then passes through `listen`, `forward`, `upstream` and `dial`.
 //!
 //! Until there is such an Ingress, each half is no more than two watches.
 
 mod backends;
 mod certificates;
 mod class;
+mod dial;
 mod forward;
 mod headers;
 mod ingresses;

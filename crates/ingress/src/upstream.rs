@@ -14,21 +14,18 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::client::conn::http2;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 
 use crate::AnyError;
 use crate::backends::Protocol;
+use crate::dial::{Dialer, dial};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_IDLE_PER_ENDPOINT: usize = 64;
 
 pub struct Upstream {
-    http1: Client<HttpsConnector<HttpConnector>, SharedBody>,
+    http1: Client<HttpsConnector<Dialer>, SharedBody>,
     /// Not the pool's, which would put the endpoint's address in the place of the request's host.
     http2: Mutex<HashMap<SocketAddr, http2::SendRequest<SharedBody>>>,
 }
@@ -47,11 +44,6 @@ impl Failure {
 
 impl Upstream {
     pub fn new() -> Self {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(IDLE_TIMEOUT));
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         // An Ingress has no field for the authority or the name to expect of a backend.
         let tls = coracle_pki::tls::unverified_client_config(None).expect("only a credential can be unusable");
         let https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
@@ -59,7 +51,7 @@ impl Upstream {
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(MOST_IDLE_PER_ENDPOINT)
-            .build(https.wrap_connector(tcp));
+            .build(https.wrap_connector(Dialer));
         Self { http1, http2: Mutex::default() }
     }
 
@@ -131,11 +123,7 @@ impl Upstream {
         if let Some(open) = self.http2.lock().get(&endpoint).filter(|sender| !sender.is_closed()) {
             return Ok(open.clone());
         }
-        let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(endpoint)).await??;
-        stream.set_nodelay(true)?;
-        rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
-        rustix::net::sockopt::set_tcp_keepidle(&stream, IDLE_TIMEOUT)?;
-        let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), dial(endpoint).await?).await?;
         tokio::spawn(connection);
         let mut all = self.http2.lock();
         all.retain(|_, sender| !sender.is_closed());

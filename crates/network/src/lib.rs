@@ -42,7 +42,7 @@ pub use error::{Error, Result};
 pub use family::{Family, nth as nth_address};
 pub use firewall::obstacles as firewall_obstacles;
 pub use network::{Network, PodName, tear_down};
-pub use overlay::PORT as OVERLAY_PORT;
+pub use overlay::{INGRESS_MARK, PORT as OVERLAY_PORT};
 pub use preflight::{check_overlay, preflight};
 
 /// Runs netlink calls, which wait for locks in the kernel, off the threads of the runtime.

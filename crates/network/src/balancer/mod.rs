@@ -19,7 +19,8 @@ use self::status::{Claim, PORT_TAKEN};
 use crate::catalog::{Catalog, Scope, Service, Slice};
 use crate::config::{Config, Part};
 use crate::family::Family;
-use crate::frontend::{Clients, Frontend, Host};
+use crate::frontend::{Clients, Frontend, Host, Protocol};
+use crate::overlay;
 
 /// Nothing tells when a program gives up a port, so a taken one is tried again like a failed write.
 const RETRY: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
@@ -151,6 +152,10 @@ impl Balancer<'_> {
 
     /// Node ports, host ports and external IPs bind no socket.
     fn check_rivals(&self, service: &Key, (address, protocol): Place) -> Result<(), String> {
+        // It is bound only once there is a second machine, whose pods' packets would then go to this Service.
+        if (protocol, address.port()) == (Protocol::Udp, overlay::PORT) && self.config.connects_pods() {
+            return Err("the network between machines has it".into());
+        }
         let catalog = self.catalog.lock();
         let named = |kind, key: &Key| format!("the {kind} {}/{} has it", key.namespace(), key.name());
         for host in [Host::Address(address.ip()), Host::Node(Family::of(address.ip()))] {

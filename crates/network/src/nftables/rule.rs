@@ -60,6 +60,7 @@ const NFTA_FIB_F_IIF: u32 = 8;
 const NF_NAT_RANGE_PROTO_RANDOM_FULLY: u32 = 16;
 const ICMP_PORT_UNREACH: u8 = 3;
 const ICMP6_PORT_UNREACH: u8 = 4;
+const NFT_META_IIFKIND: i32 = 26;
 const NFT_CT_DST_IP: i32 = 20;
 const NFT_CT_DST_IP6: i32 = 22;
 
@@ -77,6 +78,12 @@ pub enum Field {
     /// The name of a link. A comparison covers only as many bytes as it is given.
     InputLink,
     OutputLink,
+    InputIndex,
+    OutputIndex,
+    /// Such as `bridge`.
+    InputKind,
+    /// That of the socket which sent it.
+    Mark,
     ConnectionState,
     ConnectionStatus,
     /// The destination and its port before translation.
@@ -315,6 +322,10 @@ fn load(list: &mut Writer, register: u32, field: Field, family: Family) {
         Field::Protocol => meta(libc::NFT_META_L4PROTO),
         Field::InputLink => meta(libc::NFT_META_IIFNAME),
         Field::OutputLink => meta(libc::NFT_META_OIFNAME),
+        Field::InputIndex => meta(libc::NFT_META_IIF),
+        Field::OutputIndex => meta(libc::NFT_META_OIF),
+        Field::InputKind => meta(NFT_META_IIFKIND),
+        Field::Mark => meta(libc::NFT_META_MARK),
         Field::ConnectionState => connection(libc::NFT_CT_STATE),
         Field::ConnectionStatus => connection(libc::NFT_CT_STATUS),
         Field::RequestedAddress => connection(requested),

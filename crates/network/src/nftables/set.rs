@@ -34,6 +34,7 @@ pub enum Part {
     Protocol,
     Port,
     Number,
+    LinkIndex,
 }
 
 impl Part {
@@ -45,6 +46,7 @@ impl Part {
             (Self::Protocol, _) => 12,
             (Self::Port, _) => 13,
             (Self::Number, _) => 19,
+            (Self::LinkIndex, _) => 20,
         }
     }
 

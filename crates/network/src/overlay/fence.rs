@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::peer::Peer;
+use super::INGRESS_MARK;
+use super::peer::{Peer, ingress_source};
 use super::tunnel::{LINK, PORT};
 use crate::Config;
 use crate::family::{Family, octets};
@@ -30,8 +31,12 @@ pub fn write(socket: &Socket, config: &Config, peers: &BTreeSet<Peer>) -> io::Re
         batch.delete_table();
         batch.add_table();
         // The peer takes from the overlay only what it would answer through it.
-        let from_elsewhere = Rule::new().equals(OutputLink, LINK).outside(Source, stack.cluster_pod_range);
-        batch.add_base_chain("translate-source", Hook::NAT_POSTROUTING, [from_elsewhere.masquerade()]);
+        let leaving = || Rule::new().equals(OutputLink, LINK);
+        let translations = [
+            leaving().equals(Field::Mark, INGRESS_MARK.to_ne_bytes()).snat_to(ingress_source(stack.pod_range)),
+            leaving().outside(Source, stack.cluster_pod_range).masquerade(),
+        ];
+        batch.add_base_chain("translate-source", Hook::NAT_POSTROUTING, translations);
         if table.family == id(config).family {
             guard_port(&mut batch, config, peers);
         }

@@ -11,13 +11,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_api::core::Node;
-use coracle_client::{Backoff, Informers, Selection};
+use coracle_client::{Backoff, Cache, Informers, Selection};
 use coracle_rules::membership::OVERLAY_LABEL;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub use self::fence::remove as remove_tables;
-use self::peer::Peer;
+pub use self::peer::{Peer, ingress_source};
 pub use self::tunnel::{LINK, PORT, inner_mtu};
 use crate::netlink::Socket;
 use crate::netlink::route::Routing;
@@ -26,9 +26,16 @@ use crate::{Config, blocking, routes};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 
-pub async fn keep(config: &Config, informers: &Informers) -> io::Result<Infallible> {
+/// The mark of the sockets with which the built-in ingress connects to backends.
+pub const INGRESS_MARK: u32 = 0xc0;
+
+pub fn peers(config: &Config, informers: &Informers) -> Cache<Peer> {
     let own = config.clone();
-    let nodes = informers.cache(Selection::all().labels(OVERLAY_LABEL), move |node: &Node| Peer::of(node, &own));
+    informers.cache(Selection::all().labels(OVERLAY_LABEL), move |node: &Node| Peer::of(node, &own))
+}
+
+pub async fn keep(config: &Config, informers: &Informers) -> io::Result<Infallible> {
+    let nodes = peers(config, informers);
     let (sender, mut changes) = watch::channel(());
     nodes.on_change(move |old, new| {
         if old.map(|it| &it.summary) != new.map(|it| &it.summary) {

@@ -32,6 +32,12 @@ impl Peer {
     }
 }
 
+/// The address from which the ingress of the machine with this range reaches the pods of others. No pod has it, and
+/// unlike the gateway's it is given to nothing that is only passed on, so network policy can admit it.
+pub fn ingress_source(range: IpNet) -> IpAddr {
+    range.network()
+}
+
 /// That of the machine with these ranges: the last bits in which the ranges of machines differ.
 pub fn mac(ranges: &[IpNet]) -> MacAddress {
     let range = ranges.iter().min().copied().unwrap_or_default();
@@ -43,7 +49,7 @@ pub fn mac(ranges: &[IpNet]) -> MacAddress {
     [0x06, a, b, c, d, e]
 }
 
-/// An address that stands for the machine with this range in routes. Nothing is ever sent to it.
+/// An address that stands for the machine with this range in routes. No link has it.
 pub fn next_hop(range: IpNet, mac: MacAddress) -> IpAddr {
     // The kernel refuses an IPv6 gateway that a route to another link covers, as the anchor's does.
     let link_local = mac.into_iter().fold(0, |bits, byte| bits << 8 | u128::from(byte)) | 0xfe80 << 112;

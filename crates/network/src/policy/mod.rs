@@ -30,7 +30,7 @@ use self::table::Table;
 use crate::family::Family;
 use crate::netlink::{Socket, conntrack};
 use crate::nftables::Guard;
-use crate::{Config, blocking};
+use crate::{Config, blocking, overlay};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 /// How long a container's start waits for the server to confirm that no policy is still on its way.
@@ -127,13 +127,16 @@ impl Enforcer {
             }
             let pods = self.follow(informers, Pod::of);
             let namespaces = self.follow(informers, |it: &core::Namespace| Some(it.metadata.labels.clone()));
-            tokio::join!(pods.synced(), namespaces.synced());
+            let peers = self.counted(overlay::peers(config, informers));
+            tokio::join!(pods.synced(), namespaces.synced(), peers.synced());
             let observe = || {
                 let policies = Some(summaries(&policies)).filter(|all| !all.is_empty())?;
                 let (this_node, described) = (&*config.node_name, self.described.lock().clone());
                 let members =
                     Evidence { this_node, attached: attached(), listed: summaries(&pods), described }.members();
-                Some(World { policies, namespaces: labels_by_name(&namespaces), members, dns })
+                let ranges = peers.list().into_iter().flat_map(|peer| peer.summary.ranges.clone());
+                let ingresses = ranges.map(overlay::ingress_source).collect();
+                Some(World { policies, namespaces: labels_by_name(&namespaces), members, dns, ingresses })
             };
             self.enforce(&kernel, observe).await?;
         }
@@ -180,7 +183,10 @@ impl Enforcer {
     where
         S: PartialEq + Send + Sync + 'static,
     {
-        let cache = informers.cache(Selection::all(), move |object| summarize(object).map(Arc::new));
+        self.counted(informers.cache(Selection::all(), move |object| summarize(object).map(Arc::new)))
+    }
+
+    fn counted<S: PartialEq + Send + Sync + 'static>(&self, cache: Cache<S>) -> Cache<S> {
         let changes = self.changes.clone();
         cache.on_change(move |old, new| {
             if old.map(|entry| &entry.summary) != new.map(|entry| &entry.summary) {

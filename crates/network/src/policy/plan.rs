@@ -27,6 +27,8 @@ pub struct World {
     pub namespaces: HashMap<String, Arc<Labels>>,
     pub members: Vec<Member>,
     pub dns: Option<BuiltInDns>,
+    /// Where the built-in ingress of each other node comes from. Like this node's own, it is always admitted.
+    pub ingresses: Vec<IpAddr>,
 }
 
 #[derive(Clone, Copy)]
@@ -124,6 +126,12 @@ impl Planner<'_> {
             }
             let subjects = self.set(format!("subjects/{}", policy.id), Shape::Addresses, subjects);
             lines.push((vec![Test::InSet(direction.subject, subjects)], self.chain(name, rules)));
+        }
+        if direction.name == INGRESS {
+            let sources = self.world.ingresses.iter().filter(|&&address| Family::of(address) == self.family);
+            let sources = sources.map(|&address| (address, 0)).collect();
+            let sources = self.set("built-in-ingresses".into(), Shape::Addresses, sources);
+            lines.push((vec![Test::InSet(End::Source, sources)], Verdict::Accept));
         }
         // A pod cannot be cut off from itself, which it reaches this way through a Service.
         let loops = self.set(format!("{}-loops", direction.name), Shape::Loops, isolated.clone());

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
 use ipnet::IpNet;
 
@@ -13,14 +14,16 @@ use crate::family::octets;
 use crate::forwarding::Transit;
 use crate::frontend::{Clients, Protocol};
 use crate::links::PREFIX as OUR_LINKS;
-use crate::nftables::Field::{self, Destination, InputLink, OutputLink, Source};
+use crate::nftables::Field::{self, Destination, InputIndex, InputLink, OutputIndex, OutputLink, Source};
 use crate::nftables::Verdict::{self, Accept, Drop};
-use crate::nftables::{Batch, Hook, Rule};
+use crate::nftables::{Batch, Hook, Part, Rule, SetKind};
 
 const REFUSE: &str = "refuse";
 const SERVICE_RANGES: &str = "service-ranges";
 const UNSERVED: &str = "unserved";
 const TRANSIT: &str = "transit";
+const BRIDGES: &str = "bridges";
+const BRIDGE_MEMORY: Duration = Duration::from_secs(60);
 
 // Bits of a connection's state, and of its status.
 const INVALID: u32 = 1;
@@ -54,6 +57,7 @@ impl Layout {
         let (mut input, mut forward) = (vec![to_unserved()], Vec::from(untranslated(self.sent_by_cluster())));
         if self.has_own_links {
             batch.add_base_chain("check-source", Hook::RAW_PREROUTING, self.check_source());
+            batch.add_set(BRIDGES, &[Part::LinkIndex; 2], SetKind::Expiring);
             input.extend(self.guard_gateway());
             forward.extend(self.forward());
         }
@@ -91,7 +95,7 @@ impl Layout {
         [from_outside().has_any(Field::ConnectionState, ESTABLISHED_OR_RELATED).then(Accept), from_outside().then(Drop)]
     }
 
-    fn forward(&self) -> [Rule; 6] {
+    fn forward(&self) -> [Rule; 7] {
         [
             // A packet that belongs to no connection would leave untranslated, and might draw a reset.
             self.sent_by_cluster().has_any(Field::ConnectionState, INVALID).then(Drop),
@@ -99,6 +103,7 @@ impl Layout {
             Rule::new().has_any(Field::ConnectionState, ESTABLISHED_OR_RELATED).then(Accept),
             translated().then(Accept),
             Rule::new().equals(OutputLink, OUR_LINKS).then(Drop),
+            within_one_bridge().then(Accept),
             Rule::new().then(Verdict::goto(TRANSIT)),
         ]
     }
@@ -190,6 +195,13 @@ fn transit_rules(transit: &Transit) -> Vec<Rule> {
     let links = transit.exceptions.iter().map(|link| whole_name(link.as_bytes()));
     let exceptions = links.map(|link| Rule::new().equals(InputLink, link).then(exceptional.clone()));
     exceptions.chain([Rule::new().then(usual)]).collect()
+}
+
+/// With `br_netfilter`, what a bridge of the host's only switches looks as if it were routed from the bridge to itself.
+/// A rule cannot compare two fields, so it notes the pair that it wants and looks the actual one up.
+fn within_one_bridge() -> Rule {
+    let from_bridge = Rule::new().equals(Field::InputKind, whole_name(b"bridge"));
+    from_bridge.remember(&[InputIndex, InputIndex], BRIDGES, BRIDGE_MEMORY).in_set(&[InputIndex, OutputIndex], BRIDGES)
 }
 
 fn translated() -> Rule {

@@ -153,6 +153,8 @@ fn a_load_balancer_waits_with_an_event_for_a_port_that_is_taken() {
         api.delete::<Service>("shop", "first");
         eventually(|| !published(&api, "early").is_empty());
         assert!(published(&api, "classy").is_empty());
+        api.put(&service("tap", "type: LoadBalancer, clusterIP: 10.96.1.4, ports: [{protocol: UDP, port: 8472}]"));
+        eventually(|| is_told("the network between machines has it"));
 
         drop(node);
         let options = Options { without: vec![Part::LoadBalancer], cni: None };

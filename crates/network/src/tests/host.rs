@@ -55,6 +55,34 @@ fn the_host_does_not_become_a_router_for_its_lan() {
 }
 
 #[test]
+fn the_hosts_bridges_go_on_switching_and_are_not_joined() {
+    isolated(|_| {
+        // It is missing without `br_netfilter`, and then a bridge's frames meet no rule.
+        _ = fs::write("/proc/sys/net/bridge/bridge-nf-call-iptables", "1");
+        for net in [1, 2] {
+            shell(&format!("ip link add br{net} up type bridge; ip address add 172.18.{net}.1/24 dev br{net}"));
+        }
+        let [(first, _), (_second, same), (_third, other)] = [(1, 2), (1, 3), (2, 4)].map(|(net, last)| {
+            let (guest, address) = (NetworkNamespace::empty(), ipv4(172, 18, net, last));
+            let (name, mac, peer_namespace) = (&format!("port{last}"), [2, 0, 0, 0, 0, last], Some(guest.as_fd()));
+            let pair = VethPair { name, mac, mtu: 1500, peer_name: "eth0", peer_namespace };
+            Routing::open().unwrap().create_veth(&pair).unwrap();
+            shell(&format!("ip link set {name} up master br{net}"));
+            let server = guest.enter(|| {
+                shell(&format!("ip link set eth0 up; ip address add {address}/24 dev eth0"));
+                shell(&format!("ip route add default via 172.18.{net}.1"));
+                serve(address, 80)
+            });
+            (guest, server)
+        });
+        let _node = Node::start();
+        eventually(|| first.enter(|| call(same)).is_ok());
+        call_by_udp(&first.enter(|| udp_client(other))).unwrap_err();
+        shell("nft list ruleset");
+    });
+}
+
+#[test]
 fn a_host_that_forwarded_before_goes_on_doing_so() {
     check_forwarding_is_kept(&[IP_FORWARD]);
 }
