@@ -1,7 +1,8 @@
 //! `coracle backup` and `coracle restore`.
 //!
 //! A running cluster hands out its backup over a Unix socket and not through the API, since it holds the keys. The
-//! socket is an abstract one, which works on a full disk and is never left behind.
+//! socket is an abstract one, which works on a full disk and is never left behind. But a pod on the host's network
+//! can reach such a socket, as root too, so the command must first show a key from the data folder.
 
 use std::{
     fs,
@@ -16,16 +17,18 @@ use clap::Args;
 use coracle_admin::process::{self, Claim};
 use coracle_server::{Backup, Home, Server, StoreLimits};
 use rustix::process::{Pid, geteuid};
+use subtle::ConstantTimeEq;
 use tokio::{
-    io::AsyncReadExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},
-    time::sleep,
+    time::{sleep, timeout},
 };
 
 use crate::{data_dir::DataDir, etcd_flags::EtcdFlags};
 
 /// For a command that has stopped reading.
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+const PROOF_TIMEOUT: Duration = Duration::from_secs(5);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Args)]
@@ -87,13 +90,14 @@ pub async fn restore(data_dir: &DataDir, RestoreOptions { file, force, store }: 
 /// Listens at once, so that a backup can be asked for as soon as the cluster says that it is up.
 pub fn offer(server: Arc<Server>, data_dir: &DataDir) -> impl Future<Output = Result<()>> + use<> {
     let listener = socket(data_dir.path()).and_then(|name| Ok(UnixListener::bind(name)?));
+    let key_file = Home::new(data_dir.path()).key_file();
     async move {
         let warn = |error: &anyhow::Error| tracing::warn!("`coracle backup` will not work on this run: {error:#}");
         let Ok(listener) = listener.inspect_err(warn) else { return Ok(()) };
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    if let Err(error) = hand_out(&server, stream).await {
+                    if let Err(error) = hand_out(&server, &key_file, stream).await {
                         tracing::warn!("a backup has failed: {error:#}");
                     }
                 }
@@ -103,9 +107,12 @@ pub fn offer(server: Arc<Server>, data_dir: &DataDir) -> impl Future<Output = Re
     }
 }
 
-async fn hand_out(server: &Server, stream: UnixStream) -> Result<()> {
+async fn hand_out(server: &Server, key_file: &Path, mut stream: UnixStream) -> Result<()> {
     let user = stream.peer_cred()?.uid();
     ensure!([0, geteuid().as_raw()].contains(&user), "user {user} does not own the cluster");
+    let (key, mut shown) = (fs::read(key_file)?, Vec::new());
+    timeout(PROOF_TIMEOUT, (&mut stream).take(key.len() as u64).read_to_end(&mut shown)).await??;
+    ensure!(!key.is_empty() && bool::from(shown.ct_eq(&key)), "it was asked for without access to the data folder");
     let stream = stream.into_std()?;
     stream.set_nonblocking(false)?;
     stream.set_write_timeout(Some(SEND_TIMEOUT))?;
@@ -116,6 +123,7 @@ async fn fetch(folder: &Path, server: Pid) -> Result<Vec<u8>> {
     let connected = UnixStream::connect(socket(folder)?).await;
     let mut stream = connected.context("it is still starting, or runs in another network namespace")?;
     ensure!(stream.peer_cred()?.pid() == Some(server.as_raw_pid()), "another process answers in its place");
+    stream.write_all(&fs::read(Home::new(folder).key_file())?).await?;
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).await?;
     ensure!(!bytes.is_empty(), "it has refused; its log says why");

@@ -40,7 +40,8 @@ impl Home {
         self.0.join(KEYS)
     }
 
-    fn key_file(&self) -> PathBuf {
+    /// That of the key of Secrets.
+    pub fn key_file(&self) -> PathBuf {
         self.keys_dir().join("secrets.key")
     }
 

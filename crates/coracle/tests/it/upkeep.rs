@@ -1,6 +1,6 @@
 //! What happens to a cluster over time: backups, a full disk, a new address.
 
-use std::{fs, io::Write, net::Ipv4Addr, process::Command};
+use std::{fs, io::Write, net::Ipv4Addr, os::unix::fs::MetadataExt, process::Command};
 
 use coracle_api::core::{ConfigMap, Endpoints};
 use coracle_client::{Client, Selection};
@@ -8,6 +8,7 @@ use coracle_pki::Kubeconfig;
 use coracle_testkit::Machine;
 use futures_util::StreamExt;
 use rustix::{mount, process::Signal};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::cluster::{Cluster, PROGRAM, SERVER_ONLY, eventually, ip, privileged, unprivileged};
 
@@ -49,6 +50,22 @@ fn a_backup_of_a_running_cluster_is_restored_only_when_asked() {
         assert_eq!(Vec::from_iter(found.iter().map(|it| it.name())), ["before"]);
         let resumed = async { maps.watch(&Selection::all(), seen).await?.next().await.unwrap() };
         assert!(resumed.await.unwrap_err().is_expired());
+    });
+}
+
+#[test]
+fn the_owners_uid_alone_gets_no_backup() {
+    unprivileged(async {
+        let cluster = Cluster::start(SERVER_ONLY);
+        let folder = fs::metadata(cluster.data_dir()).unwrap();
+        for shown in [&[][..], &[b'A'; 200]] {
+            let socket = format!("\0coracle/backup/{}/{}", folder.dev(), folder.ino());
+            let (mut stream, mut received) = (tokio::net::UnixStream::connect(socket).await.unwrap(), Vec::new());
+            stream.write_all(shown).await.unwrap();
+            _ = stream.shutdown().await;
+            _ = stream.read_to_end(&mut received).await;
+            assert_eq!(received.len(), 0);
+        }
     });
 }
 
