@@ -25,6 +25,12 @@ impl Summary {
         Ok(Self::of(&client.api("").list(&all).await?, &client.api("").list(&all).await?))
     }
 
+    /// One node and its pods, which is all that a node may see.
+    pub async fn gather_node(client: &Client, name: &str) -> Result<Self, ApiError> {
+        let (node, pods) = (Selection::named(name), Selection::all().field("spec.nodeName", name));
+        Ok(Self::of(&client.api("").list(&node).await?, &client.api("").list(&pods).await?))
+    }
+
     fn of(nodes: &[Node], pods: &[Pod]) -> Self {
         let is_ready =
             |node: &&Node| node.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");

@@ -24,6 +24,15 @@ impl DataDir {
         self.0.join("kubeconfig")
     }
 
+    pub fn has_joined(&self) -> bool {
+        coracle_membership::Member::has_joined(&self.0)
+    }
+
+    /// The command that runs this folder's cluster or node.
+    pub fn start_command(&self) -> &'static str {
+        if self.has_joined() { "coracle join" } else { "coracle up" }
+    }
+
     /// The path of the kubeconfig as a shell needs it written.
     pub fn kubeconfig_for_shell(&self) -> String {
         let path = self.kubeconfig().display().to_string();

@@ -12,9 +12,7 @@ pub async fn run(data_dir: &DataDir) -> Result<()> {
     process::stop(folder)?;
     let _claim = Claim::take(folder)?;
     coracle_node::down(folder).await?;
-    println!(
-        "The cluster and its pods are stopped. Its state stays in {}, and `coracle up` resumes it.",
-        folder.display()
-    );
+    let (what, start) = (if data_dir.has_joined() { "node" } else { "cluster" }, data_dir.start_command());
+    println!("The {what} and its pods are stopped. Its state stays in {}, and `{start}` resumes it.", folder.display());
     Ok(())
 }

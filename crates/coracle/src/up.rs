@@ -66,7 +66,7 @@ async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Optio
     let may_move = options.node.network.follows(machine.address);
     let (own_address, etcd) = (machine.address, options.store.config()?);
     machine.settings.enrolment.is_given_ranges = options.runs(Part::Controllers) || etcd.is_some();
-    let is_member = coracle_membership::Member::has_joined(data_dir.path());
+    let is_member = data_dir.has_joined();
     ensure!(!is_member, "this machine has joined a cluster; run `coracle join`, or leave it with `coracle reset`");
     let mut leadership = Leadership::new(&machine.name, etcd.is_some());
     let simulated = SimulatedNode::all(&options.simulate, &machine)?;

@@ -18,6 +18,10 @@ pub async fn run(data_dir: Option<PathBuf>, options: Why) -> Result<()> {
 fn own_kubeconfig(data_dir: Option<PathBuf>) -> Result<PathBuf> {
     let data_dir = DataDir::new(data_dir)?;
     ensure!(
+        !data_dir.has_joined(),
+        "this machine is a node, and sees only its own pods. Ask on a server, or pass an administrator's --kubeconfig"
+    );
+    ensure!(
         process::holder(data_dir.path())?.is_some(),
         "no cluster is running from {}. Start one with `coracle up`, or name another with --kubeconfig",
         data_dir.path().display()

@@ -23,7 +23,7 @@ pub struct Application<'a> {
 }
 
 pub struct Member {
-    pub(crate) name: String,
+    pub name: String,
     pub(crate) folder: Folder,
     pub(crate) key: NodeKey,
     pub(crate) authority_pem: String,
@@ -40,6 +40,20 @@ pub struct Member {
 impl Member {
     pub fn has_joined(data_dir: &Path) -> bool {
         Folder::of(data_dir).has_joined()
+    }
+
+    /// The membership as it is on disk, for a command beside the running node. It asks no server and writes nothing.
+    pub fn stored(data_dir: &Path) -> Result<Self, Error> {
+        let folder = Folder::of(data_dir);
+        let certificate = folder.read(Item::Certificate)?.ok_or(Error::NotJoined)?;
+        let credential = folder.key()?.credential(certificate);
+        let name = &Particulars::of(&credential).ok_or(Error::NotJoined)?.node;
+        Self::new(Application { data_dir, name, url: None, token: None }, &credential)
+    }
+
+    /// The URLs of the servers that it remembers.
+    pub fn known_servers(&self) -> Result<Vec<String>, Error> {
+        Ok(self.folder.read(Item::Servers)?.unwrap_or_default().lines().map(String::from).collect())
     }
 
     /// Joins, or takes up the membership that the machine has. It waits for as long as no server answers.

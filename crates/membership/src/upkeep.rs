@@ -89,10 +89,9 @@ impl Member {
             return Ok(());
         }
         // A server that is down is not listed, but may be the first to come back.
-        let stored = self.folder.read(Item::Servers)?.unwrap_or_default();
-        for earlier in self.given_url.as_deref().into_iter().chain(stored.lines()) {
-            if urls.len() < MOST_SERVERS && !urls.iter().any(|url| url == earlier) {
-                urls.push(earlier.into());
+        for earlier in self.given_url.clone().into_iter().chain(self.known_servers()?) {
+            if urls.len() < MOST_SERVERS && !urls.contains(&earlier) {
+                urls.push(earlier);
             }
         }
         self.servers.set(&urls)?;
