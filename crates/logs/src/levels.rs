@@ -10,6 +10,7 @@ const PARTS: &[&str] = &[
     "admin",
     "client",
     "controllers",
+    "cri",
     "disks",
     "images",
     "ingress",
@@ -112,7 +113,7 @@ mod tests {
 
     #[test]
     fn levels_are_shown_as_they_are_read() {
-        assert_eq!("node=debug".parse::<Levels>().unwrap().to_string(), "info,node=debug");
+        assert_eq!("node=debug,cri=warn".parse::<Levels>().unwrap().to_string(), "info,cri=warn,node=debug");
     }
 
     #[test]
