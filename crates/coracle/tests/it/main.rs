@@ -20,6 +20,7 @@ mod independent_client;
 mod ingress;
 mod machines;
 mod mixed;
+mod namesakes;
 mod network_policy;
 mod node;
 mod operations;

@@ -50,6 +50,7 @@ scenarios![
     eviction,
     identity,
     ingress_secrets,
+    network_user,
     lists,
     nodes,
     patches,

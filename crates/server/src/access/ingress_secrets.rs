@@ -34,9 +34,14 @@ fn named_by(ingress: &Object) -> impl Iterator<Item = (String, String)> {
     entries.filter(|tls| !tls.secret_name.is_empty()).map(|tls| (ingress.namespace().into(), tls.secret_name))
 }
 
+/// Whether this is some node's service proxy, DNS, network policy or ingress.
+pub fn is_network(user: &UserInfo) -> bool {
+    user.username == NETWORK_USER || user.groups.iter().any(|group| group == NETWORK_USER)
+}
+
 pub fn allow(named: &Derived<IngressSecrets>, user: &UserInfo, wanted: &Attributes) -> bool {
     let Attributes { verb, group, resource, subresource, namespace, .. } = *wanted;
     matches!((group, resource, subresource, verb), ("", "secrets", "", "get" | "list" | "watch"))
-        && (user.username == NETWORK_USER || user.groups.iter().any(|group| group == NETWORK_USER))
+        && is_network(user)
         && named.read().0.contains_key(&(namespace.into(), wanted.name.to_string()))
 }

@@ -31,6 +31,7 @@ use coracle_api::{
 pub use self::{
     attributes::Attributes,
     decision::{Decision, Verdict},
+    ingress_secrets::is_network,
 };
 use self::{
     chain::Authorizer,

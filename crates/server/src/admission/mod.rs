@@ -10,6 +10,7 @@ mod device_admin;
 mod limit_ranger;
 mod matching;
 mod namespace_lifecycle;
+mod network_restriction;
 mod node_restriction;
 mod node_taint;
 mod pod_security;
@@ -83,6 +84,7 @@ static PLUGINS: &[&dyn Plugin] = &[
     &limit_ranger::LimitRanger,
     &service_account::ServiceAccounts,
     &node_restriction::NodeRestriction,
+    &network_restriction::NetworkRestriction,
     &node_taint::TaintNodesByCondition,
     &pod_security::PodSecurity,
     &priority::Priority,

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use coracle_api::{ApiError, Kind, Time, certificates::CertificateSigningRequest, core::Node};
 use coracle_pki::{Error, bearer_token, fingerprint, validity};
 use coracle_rules::membership::{KEY_ANNOTATION, NODE_USER_PREFIX};
-use http::{header, request::Parts};
+use http::{Method, header, request::Parts};
 use rustls::pki_types::CertificateDer;
 
 use super::{Gateway, diagnostics, health, route};
@@ -46,10 +46,12 @@ impl Gateway {
         if self.pipeline.store.is_shared() && !is_about_this_server(request.uri.path()) {
             self.pipeline.store.catch_up().await.map_err(ApiError::unavailable)?;
         }
-        self.authenticate(peer, request).await.map_err(|cause| {
+        let caller = self.authenticate(peer, request).await.map_err(|cause| {
             tracing::debug!(peer = %peer.address, cause, "cannot authenticate a request");
             ApiError::unauthorized()
-        })
+        })?;
+        peer.certificate.as_ref().map_or(Ok(()), |certificate| self.refuse_namesake(certificate, request))?;
+        Ok(caller)
     }
 
     /// A credential that does not hold is refused, and is not taken for the lack of one.
@@ -68,10 +70,28 @@ impl Gateway {
 
     /// A machine that was off for too long may ask for a new certificate for as long as its Node names its key.
     fn is_renewal(&self, expired: &Certificate, request: &Parts) -> bool {
-        let name = expired.holder.user.username.strip_prefix(NODE_USER_PREFIX);
-        let node = name.and_then(|name| self.pipeline.catalog.get::<Node>("", name).ok()?);
-        route::parse(request.uri.path())
-            .is_some_and(|it| it.target.resource == CertificateSigningRequest::RESOURCE.into())
-            && node.is_some_and(|node| node.metadata.annotations.get(KEY_ANNOTATION) == Some(&expired.fingerprint))
+        is_about::<CertificateSigningRequest>(request) && self.has_key_of_its_node(expired) == Some(true)
     }
+
+    /// A certificate may have been got for a name before its machine joined, or kept from an earlier machine of that
+    /// name. Its holder may only read the Node, from which it learns that the name is taken.
+    fn refuse_namesake(&self, certificate: &Certificate, request: &Parts) -> Result<(), ApiError> {
+        let is_namesake = self.has_key_of_its_node(certificate) == Some(false);
+        if is_namesake && !(request.method == Method::GET && is_about::<Node>(request)) {
+            let name = certificate.holder.user.username.trim_start_matches(NODE_USER_PREFIX);
+            return Err(ApiError::forbidden(Node::RESOURCE, name, "another machine is the node of that name"));
+        }
+        Ok(())
+    }
+
+    /// `None` unless it is the certificate of a node whose Node names a key.
+    fn has_key_of_its_node(&self, certificate: &Certificate) -> Option<bool> {
+        let name = certificate.holder.user.username.strip_prefix(NODE_USER_PREFIX)?;
+        let node = self.pipeline.catalog.stored::<Node>("", name)?;
+        node.meta().annotation(KEY_ANNOTATION).map(|key| key == certificate.fingerprint)
+    }
+}
+
+fn is_about<K: Kind>(request: &Parts) -> bool {
+    route::parse(request.uri.path()).is_some_and(|it| it.target.resource == K::RESOURCE.into())
 }
