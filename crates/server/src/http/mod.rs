@@ -26,6 +26,7 @@ mod table;
 mod tunnel;
 mod wanted;
 mod watch;
+mod websocket;
 
 use std::{pin::pin, sync::Arc};
 

@@ -19,7 +19,7 @@ use super::{
     render::Renderer,
     response::Response,
     route::{self, ResourcePath},
-    wanted,
+    wanted, websocket,
 };
 use crate::{
     Caller,
@@ -100,7 +100,7 @@ impl Gateway {
             Renderer::default().error(&error)
         });
         response.headers_mut().insert(AUDIT_ID, id.clone());
-        self.send(response, visit, &head.attributes, served.as_deref())
+        websocket::if_asked(&head, self.send(response, visit, &head.attributes, served.as_deref()))
     }
 
     fn meter(&self, head: &Head, served: Option<&Served>) -> RequestMeter {
