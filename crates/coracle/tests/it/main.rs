@@ -41,3 +41,4 @@ mod usage;
 mod upkeep;
 mod static_pods;
 mod webhooks;
+mod websockets;
