@@ -104,9 +104,12 @@ fn object(texts: &[&str], mut properties: Value, required: &[&str]) -> Value {
     json!({"type": "object", "properties": properties, "required": required})
 }
 
+/// The source of a snapshot or a content.
 fn either(names: [&str; 2]) -> Value {
     let mut schema = object(&names, json!({}), &[]);
     schema["oneOf"] = names.iter().map(|name| json!({"required": [name]})).collect();
+    // Another source would leave the data that was taken without an owner.
+    schema["x-kubernetes-validations"] = json!([{"rule": "self == oldSelf", "message": "the source is immutable"}]);
     schema
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use coracle_api::apps::StatefulSet;
 use coracle_api::core::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
-use coracle_api::rbac::ClusterRoleBinding;
+use coracle_api::rbac::{ClusterRole, ClusterRoleBinding};
 use coracle_api::storage::StorageClass;
 use coracle_client::{Patch, Selection};
 use coracle_testkit::{Machine, RootFs};
@@ -57,6 +57,9 @@ fn a_volume_is_snapshotted_restored_cloned_expanded_and_deleted_without_a_trace(
         let snapshots = snapshots(&bench.cluster).await;
         take_snapshot(&snapshots, "early").await;
         assert_eq!(until_ready(&snapshots, "early").await["restoreSize"], "16Mi");
+        let other = kube::api::Patch::Merge(json!({"spec": {"source": {"persistentVolumeClaimName": "other"}}}));
+        let refusal = snapshots.patch("early", &Default::default(), &other).await.unwrap_err();
+        assert!(refusal.to_string().contains("the source is immutable"), "{refusal}");
 
         let ask = async |size| {
             let patch = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
@@ -198,5 +201,39 @@ fn the_built_in_class_and_snapshot_controller_give_way_to_others() {
         assert_eq!(snapshots.get("left").await.unwrap().metadata.finalizers, None);
         bench.delete("rival", Some(0)).await;
         until_ready(&snapshots, "left").await;
+    });
+}
+
+#[test]
+fn the_right_to_annotate_a_node_gives_none_over_its_disks() {
+    unprivileged(async {
+        let bench = Bench::on(Cluster::start(&["--without", "node,controllers"]));
+        let (order, reply) = ("order.disk.coracle.dev/a", "reply.disk.coracle.dev/a");
+        bench.create::<Node>(&format!("metadata: {{name: n1, annotations: {{{order}: grow 1 block}}}}")).await;
+        let rule = "{apiGroups: [''], resources: [nodes, nodes/status], verbs: [patch]}";
+        bench.create::<ClusterRole>(&format!("metadata: {{name: tagger}}, rules: [{rule}]")).await;
+        let binding = "roleRef: {kind: ClusterRole, name: tagger}, subjects: [{kind: User, name: tagger}]";
+        bench.create::<ClusterRoleBinding>(&format!("metadata: {{name: tagger}}, {binding}")).await;
+        let kube = bench.cluster.kube().await;
+        let annotate = async |user: &str, path: &str, annotations: Value| {
+            let request = http::Request::patch(format!("/api/v1/nodes/n1{path}"))
+                .header("Content-Type", "application/merge-patch+json")
+                .header("Impersonate-User", user)
+                .header("Impersonate-Group", if user == "tagger" { "staff" } else { "system:nodes" });
+            let body = json!({"metadata": {"annotations": annotations}}).to_string().into_bytes();
+            crate::cluster::send(&kube, request.body(body).unwrap()).await.code
+        };
+        let tag = async || (annotate("tagger", "", json!({"team": "a"})).await == 200).then_some(());
+        eventually("other annotations are accepted", tag).await;
+        for (user, path, annotations, code) in [
+            ("tagger", "", json!({order: "delete"}), 403),
+            ("tagger", "/status", json!({order: "delete"}), 403),
+            ("tagger", "", json!({reply: "grow 1 block: done 1"}), 403),
+            ("system:node:n1", "", json!({order: "delete"}), 403),
+            ("system:node:n1", "", json!({reply: "grow 1 block: done 1"}), 200),
+            ("tagger", "", json!({order: null, reply: null}), 200),
+        ] {
+            assert_eq!(annotate(user, path, annotations.clone()).await, code, "{user} {path} {annotations}");
+        }
     });
 }

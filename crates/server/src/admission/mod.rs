@@ -7,6 +7,7 @@ mod claim_resize;
 mod default_class;
 mod default_tolerations;
 mod device_admin;
+mod disk_orders;
 mod limit_ranger;
 mod matching;
 mod namespace_lifecycle;
@@ -119,6 +120,7 @@ impl Call<'_> {
     pub async fn approve(&self, change: Change<'_>, object: &dyn AnyKind) -> Result<(), ApiError> {
         PLUGINS.iter().try_for_each(|plugin| plugin.approve(self, change, object))?;
         self.require_right_over_signer(change, object).await?;
+        self.require_right_over_disks(change, object).await?;
         let attempt = Attempt::write(*self, change, object);
         if attempt.is_exempt() {
             self.authorize_params(change, object).await?;
@@ -134,6 +136,17 @@ impl Call<'_> {
     pub async fn admit_connect(&self, options: &mut dyn Message) -> Result<(), ApiError> {
         self.ask_mutating_webhooks_on(options).await?;
         Attempt::connect(*self, options).judge().await
+    }
+
+    /// A stale copy differs by what others have changed, and its sender must be told to read again.
+    fn forbid_unless_stale(&self, change: Change, object: &dyn AnyKind, cause: impl Display) -> ApiError {
+        let sent = &object.metadata().resource_version;
+        match change {
+            Change::Update(old) if !matches!(&**sent, "" | "0") && *sent != old.metadata().resource_version => {
+                ApiError::conflict(self.resource(), self.name, "the object has been modified")
+            }
+            _ => self.forbid(object, cause),
+        }
     }
 
     fn forbid(&self, object: &dyn AnyKind, cause: impl Display) -> ApiError {

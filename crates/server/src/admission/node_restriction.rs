@@ -55,14 +55,7 @@ impl Plugin for NodeRestriction {
 fn restrict(call: &Call, change: Change, object: &dyn AnyKind) -> Result<(), ApiError> {
     let Some(node) = node_of(&call.caller.user) else { return Ok(()) };
     let Err(cause) = (Write { node, call, change }).check(object) else { return Ok(()) };
-    let sent = &object.metadata().resource_version;
-    Err(match change {
-        // A stale copy differs by what others have changed, and the node must be told to read again.
-        Change::Update(old) if !matches!(&**sent, "" | "0") && *sent != old.metadata().resource_version => {
-            ApiError::conflict(call.resource(), call.name, "the object has been modified")
-        }
-        _ => call.forbid(object, cause),
-    })
+    Err(call.forbid_unless_stale(change, object, cause))
 }
 
 struct Write<'a> {
