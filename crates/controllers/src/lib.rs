@@ -88,7 +88,8 @@ pub async fn run(
     tasks.spawn(role_aggregation::run(executor("clusterrole-aggregation-controller")));
     tasks.spawn(furnishings::run(executor("service-account-controller"), DefaultAccount));
     tasks.spawn(furnishings::run(executor("root-ca-cert-publisher"), RootCa(authority.certificate_pem().into())));
-    let facts = cluster_info::Facts { authority_pem: authority.certificate_pem().into(), settings: cluster.shared_settings };
+    let facts =
+        cluster_info::Facts { authority_pem: authority.certificate_pem().into(), settings: cluster.shared_settings };
     tasks.spawn(cluster_info::run(executor("bootstrap-signer"), facts));
     tasks.spawn(certificates::run(executor("certificate-controller"), authority, cluster.server_names));
     if !cluster.pod_ranges.is_empty() {

@@ -2,6 +2,7 @@
 
 use coracle_api::Described;
 use coracle_api::core::Pod;
+use coracle_network::Stack;
 
 use crate::Config;
 
@@ -10,9 +11,9 @@ pub fn config() -> Config {
         name: "node-1".into(),
         data_dir: "/data".into(),
         address: [10, 0, 0, 1].into(),
-        pod_range: "10.244.0.0/24".parse().unwrap(),
-        cluster_pod_range: "10.244.0.0/16".parse().unwrap(),
-        service_range: "10.96.0.0/16".parse().unwrap(),
+        second_address: None,
+        stacks: vec![Stack::of_first_node("10.244.0.0/16".parse().unwrap(), "10.96.0.0/16".parse().unwrap())],
+        network_options: Default::default(),
         dns_address: [10, 96, 0, 10].into(),
         cluster_domain: "cluster.local".into(),
         api_port: 10250,

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use coracle_api::core::Pod;
 use coracle_rules::is_sidecar;
 use coracle_runtime::{
-    Connection, ContainerConfig, ContainerId, ContainerStatus, Detail, Error, ExecConfig, Exit, ExitReason, Resize, Result,
-    Runtime, SandboxConfig, SandboxId, SandboxState, SandboxStatus, SandboxUsage, Session, Streams,
+    Connection, ContainerConfig, ContainerId, ContainerStatus, Detail, Error, ExecConfig, Exit, ExitReason, Resize,
+    Result, Runtime, SandboxConfig, SandboxId, SandboxState, SandboxStatus, SandboxUsage, Session, Streams,
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
