@@ -41,7 +41,16 @@ pub struct ImageStore {
 
 /// While one exists, in any process, no layer is deleted.
 pub(crate) struct Adding {
-    _lock: File,
+    _lock: Lock,
+}
+
+pub(crate) struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing is not enough, since a child that another thread has just forked shares the descriptor.
+    fn drop(&mut self) {
+        _ = self.0.unlock();
+    }
 }
 
 impl ImageStore {
@@ -143,17 +152,17 @@ impl ImageStore {
     }
 
     /// Gives nothing while an image is being added.
-    pub(crate) fn try_exclude_adding(&self) -> Result<Option<File>> {
+    pub(crate) fn try_exclude_adding(&self) -> Result<Option<Lock>> {
         let action = format_args!("lock the image store in {}", self.root.display());
         let lock = self.lock_file().doing(action)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(None),
-            locked => locked.map(|()| Some(lock)).doing(action),
+            locked => locked.map(|()| Some(Lock(lock))).doing(action),
         }
     }
 
     pub(crate) fn start_adding(&self) -> Result<Adding> {
-        let lock = self.lock_file().and_then(|file| file.lock_shared().map(|()| file));
+        let lock = self.lock_file().and_then(|file| file.lock_shared().map(|()| Lock(file)));
         Ok(Adding { _lock: lock.doing(format_args!("lock the image store in {}", self.root.display()))? })
     }
 
@@ -290,4 +299,20 @@ fn read_record(path: &Path) -> Result<Option<Image>> {
     // A power cut can leave a hold empty.
     let bytes = unless_missing(fs::read(path)).doing(action)?.filter(|bytes| !bytes.is_empty());
     bytes.map(|bytes| serde_json::from_slice(&bytes).doing(action)).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_ends_although_a_copy_of_its_descriptor_is_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = ImageStore::open(folder.path()).unwrap();
+        let adding = store.start_adding().unwrap();
+        let _inherited = adding._lock.0.try_clone().unwrap();
+        assert!(store.try_exclude_adding().unwrap().is_none());
+        drop(adding);
+        assert!(store.try_exclude_adding().unwrap().is_some());
+    }
 }
