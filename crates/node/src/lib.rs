@@ -1,14 +1,18 @@
 //! A node: it registers itself, runs the pods that are bound to it, and serves their logs and sessions.
 //!
-//! - `pods` follows those pods, has `admission` judge each, and gives it a `worker`.
+//! - `startup` puts a node together from its `config`, and `teardown` removes what it has left on the machine.
+//! - `registration` keeps its Node and Lease, and `api` answers on the kubelet's port.
+//! - `pods` follows its pods, has `admission` judge each, and gives it a `worker`.
 //! - `lifecycle` decides what happens to a pod and what its status is. It does no I/O.
 //! - `worker` and `probes` carry that out, with the container settings that `spec` derives.
+//! - `sources` has the ConfigMaps and Secrets that pods name, and `cleanup` gives back what a pod held.
 //! - `platform` is all that they touch of the machine. `simulated` stands in for it and for the runtime.
 //! - `static_pods` adds those that come from files, and `devices` gets containers their devices.
 //! - `usage` measures what pods use, and `eviction` ends those that use too much.
 //! - `unsupported` lists all that a pod can ask for and the node refuses.
 //!
-//! The node records only who has which device. After a restart it reads the runtime, the kernel and the API, and goes on.
+//! The node records only who has which device, and which calls it has made to volume drivers. After a restart it reads
+//! the runtime, the kernel and the API, and goes on.
 
 mod admission;
 mod api;
@@ -37,6 +41,7 @@ mod sources;
 mod spec;
 mod startup;
 mod static_pods;
+mod teardown;
 mod time;
 mod unsupported;
 mod usage;
@@ -52,4 +57,5 @@ pub use registration::enrolment::Enrolment;
 pub use resource_policy::{Reservation, ResourcePolicy, Threshold, period};
 pub use settings::Settings;
 pub use simulated::{SimulatedGroup, SimulatedNode};
-pub use startup::{down, preflight, require_root, reset, run};
+pub use startup::{preflight, require_root, run};
+pub use teardown::{down, reset};

@@ -1,15 +1,13 @@
-//! The ways into a node: checking the host, running, and taking everything down.
+//! Checks the host, and puts a node together from its parts.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use coracle_api::names::{is_dns_subdomain, is_label_value};
 use coracle_client::{Client, Informers};
-use coracle_images::ImageStore;
 use coracle_network::Network;
 use coracle_plugins::Registry;
 use coracle_plugins::registration::CSI_PLUGIN;
@@ -18,24 +16,15 @@ use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{KUBELET_FOLDER, cri_folder, images_folder, registries_file, runtime_folder};
+use crate::config::{KUBELET_FOLDER, registries_file};
 use crate::context::Context;
 use crate::devices::Devices;
 use crate::eviction::Monitor;
-use crate::host;
 use crate::platform::{self, HostStorage, Platform};
 use crate::pods::{Dispatcher, PodCache};
 use crate::registration::enrolment;
 use crate::usage::machine::pids;
-use crate::{Config, Error, api, cleanup, logs, registration, static_pods};
-
-/// What containers get to end in when the whole node is taken down.
-const DOWN_GRACE: Duration = Duration::from_secs(5);
-
-/// What a node makes in the kubelet's folder, beside what belongs to a pod.
-const KUBELET_FILES: [&str; 4] =
-    ["coracle-claims.json", "coracle-devices.json", "device-plugins/kubelet.sock", "pod-resources/kubelet.sock"];
-const KUBELET_FOLDERS: [&str; 5] = ["device-plugins", "plugins", "plugins_registry", "pod-resources", "pods"];
+use crate::{Config, Error, api, host, registration, static_pods};
 
 /// Checks that a node can run on this host, and changes nothing.
 pub fn preflight(config: &Config) -> Result<(), Error> {
@@ -116,44 +105,6 @@ pub async fn run(
     }
 }
 
-/// Stops every pod and removes its mounts, cgroups, links, rules, volumes and logs. Returns how many pods there were.
-///
-/// The pods stay in the API, so the next node starts them again.
-pub async fn down(data_dir: &Path) -> Result<usize, Error> {
-    // Whatever is on the machine then belongs to some other data folder.
-    if !runtime_folder(data_dir).exists() {
-        return Ok(0);
-    }
-    require_root()?;
-    let _lock = lock_machine()?;
-    // A container that writes to a frozen volume cannot be killed.
-    let disks = platform::disks(data_dir);
-    coracle_disks::Keeper::recover(&*disks);
-    let stopped = coracle_runtime::remove_all(&runtime_folder(data_dir), DOWN_GRACE).await?
-        + coracle_cri::remove_all(&cri_folder(data_dir), DOWN_GRACE).await?;
-    coracle_network::detach_from_cni(&crate::cni_folder(data_dir)).await?;
-    coracle_network::tear_down()?;
-    let (volumes, images) = (Volumes::at(Path::new(KUBELET_FOLDER)), ImageStore::open(&images_folder(data_dir))?);
-    platform::site(data_dir, disks.clone()).unmount_all().await?;
-    disks.detach_all().map_err(std::io::Error::other).map_err(Error::io("free the loop devices"))?;
-    volumes.pod_uids().iter().try_for_each(|uid| cleanup::remove_files(&volumes, &images, uid))?;
-    volumes.remove_all()?;
-    Ok(stopped)
-}
-
-/// Takes the node [`down`], and removes the sockets and folders that it has outside its data folder.
-pub async fn reset(data_dir: &Path) -> Result<(), Error> {
-    down(data_dir).await?;
-    if runtime_folder(data_dir).exists() {
-        let kubelet = Path::new(KUBELET_FOLDER);
-        // What is missing needs no removing, and a folder stays if others have put something into it.
-        KUBELET_FILES.iter().for_each(|file| _ = fs::remove_file(kubelet.join(file)));
-        KUBELET_FOLDERS.iter().for_each(|folder| _ = fs::remove_dir(kubelet.join(folder)));
-        [KUBELET_FOLDER, logs::FOLDER, logs::LINK_FOLDER].iter().for_each(|folder| _ = fs::remove_dir(folder));
-    }
-    Ok(())
-}
-
 /// The first of the checks of [`preflight`], for callers who would otherwise stumble over the data folder before it.
 pub fn require_root() -> Result<(), Error> {
     if rustix::process::geteuid().is_root() { Ok(()) } else { Err(Error::NotRoot) }
@@ -168,7 +119,7 @@ fn listen(config: &Config) -> Result<std::net::TcpListener, Error> {
 }
 
 /// Volumes and links belong to the machine and not to a data folder, so only one process may manage them.
-fn lock_machine() -> Result<File, Error> {
+pub fn lock_machine() -> Result<File, Error> {
     let folder = fs::create_dir_all(KUBELET_FOLDER).and_then(|()| File::open(KUBELET_FOLDER));
     let folder = folder.map_err(Error::io(format_args!("open {KUBELET_FOLDER}")))?;
     match folder.try_lock() {
