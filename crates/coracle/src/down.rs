@@ -1,3 +1,5 @@
+//! `coracle down`.
+
 use anyhow::Result;
 use coracle_admin::process::{self, Claim};
 

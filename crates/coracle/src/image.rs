@@ -1,3 +1,5 @@
+//! `coracle image`.
+
 use std::{
     fs::File,
     io::{self, IsTerminal, Read, Write},

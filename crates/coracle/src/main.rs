@@ -1,4 +1,9 @@
 //! The command line, which wires the parts together and holds no logic of its own.
+//!
+//! - `cli` and the `*_flags` modules declare the flags, and `config_file` reads them from a file too.
+//! - A command is in the module of its name, except that `restore` is in `backup`.
+//! - `up` opens the server, starts the `parts` and ends with a `welcome`. `join` runs a `node` with no server.
+//! - `leadership` says which of several servers runs the controllers and the scheduler.
 
 mod address;
 mod backup;
@@ -18,6 +23,7 @@ mod leadership;
 mod network_flags;
 mod node;
 mod node_flags;
+mod parts;
 mod reset;
 mod resource_flags;
 mod scheduler;
@@ -27,6 +33,7 @@ mod status;
 mod systemd;
 mod token;
 mod up;
+mod welcome;
 mod why;
 
 use std::process::ExitCode;

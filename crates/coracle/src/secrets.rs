@@ -1,3 +1,5 @@
+//! `coracle secrets`.
+
 use anyhow::{Result, ensure};
 use coracle_admin::process::{self, Claim};
 

@@ -1,3 +1,5 @@
+//! `coracle status`.
+
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};

@@ -8,35 +8,23 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use coracle_admin::{
-    example,
-    manifests::{self, Manifest},
-    process::Claim,
-};
-use coracle_client::{Client, Informers};
-use coracle_images::{HostImage, ImageStore};
+use coracle_admin::{manifests, process::Claim};
 use coracle_node::{SimulatedNode, network::Family};
-use coracle_pki::Identity;
 use coracle_server::{AuditConfig, AuditLog, Server};
-use tokio::{
-    net::TcpListener,
-    task::{JoinSet, spawn_blocking},
-};
-use tokio_util::sync::CancellationToken;
+use tokio::net::TcpListener;
 
 use crate::{
     address, backup,
     cli::{Part, Up},
     data_dir::DataDir,
-    image, ingress,
+    image,
     kubeconfig::{self, administrator},
     leadership::Leadership,
-    node, scheduler, signals, systemd,
+    node,
+    parts::{first_failure, start_parts},
+    scheduler, signals,
+    welcome::welcome,
 };
-
-/// The names of these parts' Leases, and of the managers of their fields.
-const CONTROLLERS: &str = "kube-controller-manager";
-const SCHEDULER: &str = "kube-scheduler";
 
 pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
     // Asked now, since the answer changes once an upgrade has replaced the file.
@@ -151,77 +139,4 @@ async fn listen(port: u16, addresses: &[IpAddr]) -> Result<TcpListener> {
         }
         bound => bound.with_context(|| format!("cannot listen on port {port}; choose another with --port")),
     }
-}
-
-fn start_parts(
-    server: &Arc<Server>,
-    machine: coracle_node::Config,
-    scheduling: coracle_scheduler::Config,
-    listener: TcpListener,
-    options: &Up,
-    leadership: &mut Leadership,
-    stop: &CancellationToken,
-) -> JoinSet<Result<()>> {
-    let mut parts = JoinSet::new();
-    let shared = || (server.clone(), stop.clone());
-
-    let (api, api_stop) = shared();
-    parts.spawn(async move { Ok(api.serve(listener, api_stop).await?) });
-    if options.runs(Part::Controllers) {
-        let (server, stop) = shared();
-        let cluster = crate::cluster::describe(&machine, options, &server);
-        let own = server.client(Identity::new("system:kube-controller-manager", &[]), CONTROLLERS);
-        parts.spawn(leadership.run(&own.clone(), CONTROLLERS, move || {
-            let (server, informers, stop) = (server.clone(), Informers::new(own.clone()), stop.clone());
-            let cluster = cluster.clone();
-            async move {
-                let client_for =
-                    |name: &str| server.client(Identity::service_account("kube-system", name), CONTROLLERS);
-                coracle_controllers::run(&client_for, &informers, server.keys(), cluster, stop).await;
-            }
-        }));
-    }
-    if options.runs(Part::Scheduler) {
-        let (own, stop) = (server.client(Identity::new("system:kube-scheduler", &[]), SCHEDULER), stop.clone());
-        parts.spawn(leadership.run(&own.clone(), SCHEDULER, move || {
-            let (config, client, stop) = (scheduling.clone(), own.clone(), stop.clone());
-            async move { coracle_scheduler::run(config, client.clone(), &Informers::new(client), stop).await }
-        }));
-    }
-    ingress::start(server, &machine.name, options, &mut parts);
-    if options.runs(Part::Node) {
-        let (server, stop) = shared();
-        parts.spawn(async move { node::run(machine, &server, stop).await });
-    }
-    parts
-}
-
-async fn first_failure(parts: &mut JoinSet<Result<()>>) -> Result<()> {
-    while let Some(ended) = parts.join_next().await {
-        ended??;
-    }
-    Ok(())
-}
-
-/// Applies what was asked for and says what to do next. This node's images and name are given if the example is wanted.
-async fn welcome(
-    client: Client,
-    manifests: Vec<Manifest>,
-    example: Option<(ImageStore, String)>,
-    data_dir: &DataDir,
-    url: &str,
-) -> Result<()> {
-    manifests::apply(&client, manifests).await?;
-    let kubeconfig = data_dir.kubeconfig_for_shell();
-    println!("Coracle is up at {url}. To use it, as the user who started it:\n");
-    println!("    export KUBECONFIG={kubeconfig}\n    kubectl get pods --all-namespaces\n");
-    println!("Ctrl-C stops Coracle and leaves its pods running. `coracle down` stops them too.");
-    systemd::notify_ready();
-    if let Some((images, node)) = example {
-        let import =
-            move || images.import_from_host(&example::IMAGE.parse()?, &HostImage::of_running_program("/coracle")?);
-        spawn_blocking(import).await?.context("cannot make the example's image")?;
-        println!("\nThe example web server answers at http://{}", example::deploy(&client, &node).await?.ip());
-    }
-    Ok(())
 }

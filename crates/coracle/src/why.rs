@@ -1,3 +1,5 @@
+//! `coracle why`.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
