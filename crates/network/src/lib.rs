@@ -4,8 +4,8 @@
 //!   the host route for them, and `firewall` says when another program's rules do not.
 //! - `catalog` indexes Services and endpoints. `proxy` turns it into `table`, and `dns` answers from it.
 //! - `balancer` gives LoadBalancer Services the node's addresses, and `health` answers other load balancers.
-//! - `policy` enforces NetworkPolicy, in a table of its own.
-//! - `overlay` connects them to the pods of other machines.
+//! - `policy` enforces NetworkPolicy, in tables of its own.
+//! - `overlay` connects this node's pods to those of other machines.
 //! - `netlink` and `nftables` speak to the kernel and know nothing of Kubernetes.
 //!
 //! Except for CNI, nothing is kept on disk: the kernel's own state says what an earlier run did.

@@ -6,6 +6,8 @@
 //! A namespace lets a pod in if its [`pod_security`] level allows it and its [`quota`] has room for it.
 //!
 //! [`storage`] matches claims with volumes, and names what is attached to a node.
+//!
+//! [`membership`] and [`bootstrap_token`] are the names and Secrets by which machines join a cluster.
 
 mod affinity;
 pub mod bootstrap_token;

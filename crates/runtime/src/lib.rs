@@ -11,6 +11,9 @@
 //! | A child of a supervisor | `container` | Confines itself and becomes the container's program, or has an OCI runtime start it |
 //!
 //! The last two outlive the others, and a new main process finds them through their folders.
+//!
+//! The main process and a supervisor speak `protocol` over a `channel`. `cgroup`, `labels`, `users` and `device` each
+//! know one feature of the kernel, and `sys` has all of the crate's `unsafe`.
 
 mod cgroup;
 mod channel;

@@ -5,6 +5,10 @@
 //! `allocation` fill in what the server assigns, and alone writes to the store. `operations` are the requests that
 //! store no object of their own, and `upkeep` looks after the objects that the server makes by itself. `flow` decides
 //! when a request from the network may run, and `audit` and `metrics` tell what has happened.
+//!
+//! `authentication` says whose a token is, and `tokens` judges those of service accounts. `aggregation` serves the
+//! groups of other servers, and `usage` is the built-in `metrics.k8s.io`. The server calls webhooks through `remote`
+//! and `outbound`, and passes requests on through `relay`.
 
 mod access;
 mod admission;

@@ -1,5 +1,8 @@
-//! The server side of exec, attach and port-forward, over WebSocket and SPDY, and a `client` for the latter.
-//! A `feed` is a log or a watch over WebSocket.
+//! The server side of exec, attach and port-forward, over WebSocket and SPDY.
+//!
+//! - `handshake` chooses between `websocket` and `spdy`. `command` and `forward` are the sessions.
+//! - `client` is the calling side of SPDY, for a CRI runtime, and `proxying` passes connections on.
+//! - A `feed` is a log or a watch over WebSocket.
 //!
 //! Both transports are reduced to the same thing, a set of channels with bounded queues, and the sessions are written
 //! against that. Neither has flow control for single channels, so a full queue stops the whole connection.

@@ -4,6 +4,8 @@
 //! calls block. Fetching the objects that a projection names is the caller's job.
 //!
 //! Volumes that outlive pods are the [`Manager`]'s. It reaches each through a [`Driver`]: one of `own`, or over `csi`.
+//!
+//! `layout` says where both sorts are on the host, and `tokens` has the service account tokens of a pod.
 
 mod beneath;
 mod csi;
