@@ -62,6 +62,8 @@ fn our_node_joins_upstreams_control_plane_and_runs_pods_that_logs_exec_and_a_ser
         assert_eq!(reach(&pods[1].1, service, 81).await, addresses(&pods[1].0)[0]);
 
         assert_says(kubectl.run("delete pod web --timeout 60s"), true, "deleted");
-        assert!(!node.output().contains("is forbidden: User"), "a role lacks something: {}", node.output());
+        // Upstream's authorizer may learn of a pod a moment after its node does.
+        let is_lasting = |line: &&str| line.contains("is forbidden: User") && !line.contains("no relationship found");
+        assert_eq!(node.output().lines().find(is_lasting), None, "a role lacks something");
     });
 }
