@@ -1,5 +1,6 @@
 //! What the kinds that make pods from a template have in common.
 
+use coracle_api::Time;
 use coracle_api::autoscaling_v1::{ScaleSpec, ScaleStatus};
 use coracle_api::core::PodTemplateSpec;
 use coracle_api::meta::{LabelSelector, ObjectMeta};
@@ -9,21 +10,42 @@ use crate::check::{Checker, Omitted, must};
 use crate::core::pod_spec::{check_template, warn_of_host_name, warn_of_pod};
 use crate::rules::labels::check_selector;
 use crate::rules::numbers::non_negative;
-use crate::table::{AGE, Column, NAME, joined};
+use crate::table::{Column, Row, age, joined, row};
 
 pub const CONTAINERS: Column = Column::text("Containers").wide();
 pub const IMAGES: Column = Column::text("Images").wide();
 pub const SELECTOR: Column = Column::text("Selector").wide();
-pub const REPLICA_COLUMNS: &[Column] = &[
-    NAME,
-    Column::integer("Desired"),
-    Column::integer("Current"),
-    Column::integer("Ready"),
-    AGE,
-    CONTAINERS,
-    IMAGES,
-    SELECTOR,
-];
+pub const REPLICA_COLUMNS: &[Column] =
+    columns![Column::integer("Desired"), Column::integer("Current"), Column::integer("Ready")];
+
+/// A kind's own columns, between those that all have.
+macro_rules! columns {
+    ($($own:expr),* $(,)?) => {{
+        use $crate::{table::{AGE, NAME}, workload::{CONTAINERS, IMAGES, SELECTOR}};
+        &[NAME, $($own,)* AGE, CONTAINERS, IMAGES, SELECTOR]
+    }};
+}
+pub(crate) use columns;
+
+/// The cells under [`columns`], around a kind's `own`.
+pub fn cells(meta: &ObjectMeta, own: Row, template: &PodTemplateSpec, selector: String, now: Time) -> Row {
+    [row![meta.name], own, row![age(meta, now), container_names(template), images(template), selector]].concat()
+}
+
+/// Declares, in an `impl Strategy`, the scale of a kind with a label selector.
+macro_rules! scales_by_replicas {
+    () => {
+        fn scale(&self) -> Option<(coracle_api::autoscaling_v1::ScaleSpec, coracle_api::autoscaling_v1::ScaleStatus)> {
+            let selector = $crate::table::selector_text(self.spec.selector.as_deref());
+            $crate::workload::scale(self.spec.replicas, self.status.replicas, selector)
+        }
+
+        fn set_replicas(&mut self, replicas: i32) {
+            self.spec.replicas = Some(replicas);
+        }
+    };
+}
+pub(crate) use scales_by_replicas;
 
 pub fn container_names(template: &PodTemplateSpec) -> String {
     joined(template.spec.containers.iter().map(|container| &container.name))

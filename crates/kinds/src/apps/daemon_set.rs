@@ -7,8 +7,8 @@ use crate::check::{Checker, must};
 use crate::core::pod_spec::{default_template, drop_disabled, fill};
 use crate::rules::numbers::{count_or_share, magnitude, non_negative};
 use crate::strategy::{Context, Part, Profile, Strategy, spec_and_status};
-use crate::table::{AGE, Column, NAME, Row, age, labels_cell, row, selector_cell};
-use crate::workload::{self, CONTAINERS, IMAGES, SELECTOR, container_names, images};
+use crate::table::{Column, Row, labels_cell, row, selector_cell};
+use crate::workload::{self, columns};
 
 /// Counts the changes to the template. Controllers label each pod with it.
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
@@ -16,18 +16,13 @@ const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 impl Strategy for DaemonSet {
     const PROFILE: Profile = Profile {
         counts_generations: true,
-        columns: &[
-            NAME,
+        columns: columns![
             Column::integer("Desired"),
             Column::integer("Current"),
             Column::integer("Ready"),
             Column::integer("Up-to-date"),
             Column::integer("Available"),
             Column::text("Node Selector"),
-            AGE,
-            CONTAINERS,
-            IMAGES,
-            SELECTOR,
         ],
         ..Profile::USUAL
     };
@@ -100,19 +95,15 @@ impl Strategy for DaemonSet {
 
     fn row(&self, now: Time) -> Row {
         let Self { metadata, spec, status } = self;
-        row![
-            metadata.name,
+        let own = row![
             status.desired_number_scheduled,
             status.current_number_scheduled,
             status.number_ready,
             status.updated_number_scheduled,
             status.number_available,
             labels_cell(&spec.template.spec.node_selector),
-            age(metadata, now),
-            container_names(&spec.template),
-            images(&spec.template),
-            selector_cell(spec.selector.as_deref()),
-        ]
+        ];
+        workload::cells(metadata, own, &spec.template, selector_cell(spec.selector.as_deref()), now)
     }
 }
 

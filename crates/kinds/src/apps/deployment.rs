@@ -2,33 +2,24 @@
 
 use coracle_api::Time;
 use coracle_api::apps::{Deployment, DeploymentStrategy, RollingUpdateDeployment};
-use coracle_api::autoscaling_v1::{ScaleSpec, ScaleStatus};
 
 use crate::check::{Checker, must};
 use crate::core::pod_spec::{default_template, drop_disabled, fill};
 use crate::rules::numbers::{count_or_percentage, count_or_share, magnitude, non_negative};
 use crate::strategy::{Context, Part, Profile, Strategy, spec_and_status};
-use crate::table::{AGE, Column, NAME, Row, age, row, selector_text};
-use crate::workload::{self, CONTAINERS, Counts, IMAGES, SELECTOR, container_names, images};
+use crate::table::{Column, Row, row, selector_text};
+use crate::workload::{self, Counts, columns, scales_by_replicas};
 
 impl Strategy for Deployment {
     const PROFILE: Profile = Profile {
         counts_generations: true,
         status_ignores: &["spec", "metadata.labels"],
-        columns: &[
-            NAME,
-            Column::text("Ready"),
-            Column::text("Up-to-date"),
-            Column::text("Available"),
-            AGE,
-            CONTAINERS,
-            IMAGES,
-            SELECTOR,
-        ],
+        columns: columns![Column::text("Ready"), Column::text("Up-to-date"), Column::text("Available")],
         ..Profile::USUAL
     };
 
     spec_and_status!();
+    scales_by_replicas!();
 
     fn set_defaults(&mut self) {
         let spec = &mut self.spec;
@@ -91,24 +82,9 @@ impl Strategy for Deployment {
 
     fn row(&self, now: Time) -> Row {
         let Self { metadata, spec, status } = self;
-        row![
-            metadata.name,
-            format!("{}/{}", status.ready_replicas, spec.replicas.unwrap_or_default()),
-            status.updated_replicas,
-            status.available_replicas,
-            age(metadata, now),
-            container_names(&spec.template),
-            images(&spec.template),
-            selector_text(spec.selector.as_deref()),
-        ]
-    }
-
-    fn scale(&self) -> Option<(ScaleSpec, ScaleStatus)> {
-        workload::scale(self.spec.replicas, self.status.replicas, selector_text(self.spec.selector.as_deref()))
-    }
-
-    fn set_replicas(&mut self, replicas: i32) {
-        self.spec.replicas = Some(replicas);
+        let ready = format!("{}/{}", status.ready_replicas, spec.replicas.unwrap_or_default());
+        let own = row![ready, status.updated_replicas, status.available_replicas];
+        workload::cells(metadata, own, &spec.template, selector_text(spec.selector.as_deref()), now)
     }
 }
 

@@ -2,19 +2,19 @@
 
 use coracle_api::Time;
 use coracle_api::apps::ReplicaSet;
-use coracle_api::autoscaling_v1::{ScaleSpec, ScaleStatus};
 
 use crate::check::Checker;
 use crate::core::pod_spec::{default_template, drop_disabled};
 use crate::rules::numbers::non_negative;
 use crate::strategy::{Profile, Strategy, spec_and_status};
-use crate::table::{Row, age, row, selector_cell, selector_text};
-use crate::workload::{self, Counts, REPLICA_COLUMNS, container_names, images};
+use crate::table::{Row, row, selector_cell};
+use crate::workload::{self, Counts, REPLICA_COLUMNS, scales_by_replicas};
 
 impl Strategy for ReplicaSet {
     const PROFILE: Profile = Profile { counts_generations: true, columns: REPLICA_COLUMNS, ..Profile::USUAL };
 
     spec_and_status!();
+    scales_by_replicas!();
 
     fn set_defaults(&mut self) {
         self.spec.replicas.get_or_insert(1);
@@ -50,25 +50,7 @@ impl Strategy for ReplicaSet {
 
     fn row(&self, now: Time) -> Row {
         let Self { metadata, spec, status } = self;
-        let (names, images) = (container_names(&spec.template), images(&spec.template));
-        let selector = selector_cell(spec.selector.as_deref());
-        row![
-            metadata.name,
-            spec.replicas,
-            status.replicas,
-            status.ready_replicas,
-            age(metadata, now),
-            names,
-            images,
-            selector
-        ]
-    }
-
-    fn scale(&self) -> Option<(ScaleSpec, ScaleStatus)> {
-        workload::scale(self.spec.replicas, self.status.replicas, selector_text(self.spec.selector.as_deref()))
-    }
-
-    fn set_replicas(&mut self, replicas: i32) {
-        self.spec.replicas = Some(replicas);
+        let own = row![spec.replicas, status.replicas, status.ready_replicas];
+        workload::cells(metadata, own, &spec.template, selector_cell(spec.selector.as_deref()), now)
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use coracle_api::Time;
 use coracle_api::apps::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
-use coracle_api::autoscaling_v1::{ScaleSpec, ScaleStatus};
 use coracle_api::core::{PersistentVolumeClaimVolumeSource, PodTemplateSpec, Volume, VolumeSource};
 
 use crate::check::{Checker, Omitted, must};
@@ -14,8 +13,8 @@ use crate::rules::metadata::NameRule;
 use crate::rules::names::dns_label;
 use crate::rules::numbers::non_negative;
 use crate::strategy::{Profile, Strategy, spec_and_status};
-use crate::table::{AGE, Column, NAME, Row, age, row, selector_text};
-use crate::workload::{self, CONTAINERS, Counts, IMAGES, container_names, images};
+use crate::table::{AGE, Column, NAME, Row, age, row};
+use crate::workload::{self, CONTAINERS, Counts, IMAGES, container_names, images, scales_by_replicas};
 
 const FIXED: &str = "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', \
     'updateStrategy', 'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden";
@@ -29,6 +28,7 @@ impl Strategy for StatefulSet {
     };
 
     spec_and_status!();
+    scales_by_replicas!();
 
     fn set_defaults(&mut self) {
         let spec = &mut self.spec;
@@ -97,14 +97,6 @@ impl Strategy for StatefulSet {
         let Self { metadata, spec, status } = self;
         let ready = format!("{}/{}", status.ready_replicas, spec.replicas.unwrap_or_default());
         row![metadata.name, ready, age(metadata, now), container_names(&spec.template), images(&spec.template)]
-    }
-
-    fn scale(&self) -> Option<(ScaleSpec, ScaleStatus)> {
-        workload::scale(self.spec.replicas, self.status.replicas, selector_text(self.spec.selector.as_deref()))
-    }
-
-    fn set_replicas(&mut self, replicas: i32) {
-        self.spec.replicas = Some(replicas);
     }
 }
 

@@ -10,8 +10,8 @@ use crate::core::pod_spec::{drop_disabled, fill, warn_of_host_name};
 use crate::rules::names::at_most;
 use crate::rules::numbers::non_negative;
 use crate::strategy::{Profile, Strategy, spec_and_status};
-use crate::table::{AGE, Column, NAME, NONE, Row, age, row, selector_cell, since};
-use crate::workload::{CONTAINERS, IMAGES, SELECTOR, container_names, images};
+use crate::table::{Column, NONE, Row, row, selector_cell, since};
+use crate::workload::{self, columns};
 
 /// A job's name adds 11 characters to this one, and must fit in a label.
 const MAX_NAME: usize = 52;
@@ -19,17 +19,12 @@ const MAX_NAME: usize = 52;
 impl Strategy for CronJob {
     const PROFILE: Profile = Profile {
         counts_generations: true,
-        columns: &[
-            NAME,
+        columns: columns![
             Column::text("Schedule"),
             Column::text("Timezone"),
             Column::new("Suspend", "boolean"),
             Column::integer("Active"),
             Column::text("Last Schedule"),
-            AGE,
-            CONTAINERS,
-            IMAGES,
-            SELECTOR,
         ],
         ..Profile::USUAL
     };
@@ -72,18 +67,14 @@ impl Strategy for CronJob {
 
     fn row(&self, now: Time) -> Row {
         let (Self { metadata, spec, status }, job) = (self, &self.spec.job_template.spec);
-        row![
-            metadata.name,
+        let own = row![
             spec.schedule,
             spec.time_zone.as_deref().unwrap_or(NONE),
             if spec.suspend == Some(true) { "True" } else { "False" },
             status.active.len(),
             status.last_schedule_time.map_or_else(|| NONE.into(), |last| since(Some(last), now)),
-            age(metadata, now),
-            container_names(&job.template),
-            images(&job.template),
-            selector_cell(job.selector.as_deref()),
-        ]
+        ];
+        workload::cells(metadata, own, &job.template, selector_cell(job.selector.as_deref()), now)
     }
 }
 

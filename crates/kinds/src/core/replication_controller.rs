@@ -9,8 +9,8 @@ use super::pod_spec::{default_template, drop_disabled};
 use crate::check::Checker;
 use crate::rules::numbers::non_negative;
 use crate::strategy::{Profile, Selectable, Strategy, spec_and_status};
-use crate::table::{Row, age, labels_cell, row};
-use crate::workload::{self, Counts, REPLICA_COLUMNS, container_names, images};
+use crate::table::{Row, labels_cell, row};
+use crate::workload::{self, Counts, REPLICA_COLUMNS};
 
 impl Strategy for ReplicationController {
     const PROFILE: Profile = Profile {
@@ -61,18 +61,8 @@ impl Strategy for ReplicationController {
 
     fn row(&self, now: Time) -> Row {
         let Self { metadata, spec, status } = self;
-        let (names, images) = spec.template.as_deref().map(|it| (container_names(it), images(it))).unwrap_or_default();
-        let selector = labels_cell(&spec.selector);
-        row![
-            metadata.name,
-            spec.replicas,
-            status.replicas,
-            status.ready_replicas,
-            age(metadata, now),
-            names,
-            images,
-            selector
-        ]
+        let own = row![spec.replicas, status.replicas, status.ready_replicas];
+        workload::cells(metadata, own, &spec.template.clone().unwrap_or_default(), labels_cell(&spec.selector), now)
     }
 
     fn scale(&self) -> Option<(ScaleSpec, ScaleStatus)> {

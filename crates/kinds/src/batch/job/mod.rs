@@ -18,8 +18,8 @@ use crate::core::pod_spec::{drop_disabled, warn_of_host_name};
 use crate::rules::labels::Labels;
 use crate::rules::names::dns_label;
 use crate::strategy::{Context, Profile, Selectable, Strategy, spec_and_status};
-use crate::table::{AGE, Column, NAME, Row, age, row, selector_cell, since};
-use crate::workload::{self, CONTAINERS, IMAGES, SELECTOR, container_names, images};
+use crate::table::{Column, Row, row, selector_cell, since};
+use crate::workload::{self, columns};
 
 const UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 
@@ -32,16 +32,7 @@ impl Strategy for Job {
              or to Orphan to keep them without this warning",
         ),
         selectable: &[Selectable::named("status.successful", "status.succeeded")],
-        columns: &[
-            NAME,
-            Column::text("Status"),
-            Column::text("Completions"),
-            Column::text("Duration"),
-            AGE,
-            CONTAINERS,
-            IMAGES,
-            SELECTOR,
-        ],
+        columns: columns![Column::text("Status"), Column::text("Completions"), Column::text("Duration")],
         ..Profile::USUAL
     };
 
@@ -141,16 +132,8 @@ impl Strategy for Job {
     fn row(&self, now: Time) -> Row {
         let Self { metadata, spec, status } = self;
         let duration = status.start_time.map(|start| since(Some(start), status.completion_time.unwrap_or(now)));
-        row![
-            metadata.name,
-            summary(self),
-            format!("{}/{}", status.succeeded, goal(spec)),
-            duration.unwrap_or_default(),
-            age(metadata, now),
-            container_names(&spec.template),
-            images(&spec.template),
-            selector_cell(spec.selector.as_deref()),
-        ]
+        let own = row![summary(self), format!("{}/{}", status.succeeded, goal(spec)), duration.unwrap_or_default()];
+        workload::cells(metadata, own, &spec.template, selector_cell(spec.selector.as_deref()), now)
     }
 }
 
