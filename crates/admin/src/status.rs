@@ -7,6 +7,7 @@ use coracle_api::{
     core::{Node, Pod},
 };
 use coracle_client::{Client, Selection};
+use coracle_rules::{is_node_ready, is_pod_ready};
 
 /// More pods than this in trouble are only counted.
 const MAX_NAMED: usize = 10;
@@ -32,9 +33,7 @@ impl Summary {
     }
 
     fn of(nodes: &[Node], pods: &[Pod]) -> Self {
-        let is_ready =
-            |node: &&Node| node.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
-        let (ready, others): (Vec<_>, Vec<_>) = nodes.iter().partition(is_ready);
+        let (ready, others): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| is_node_ready(node));
         let mut pods_by_phase = BTreeMap::new();
         for pod in pods {
             *pods_by_phase.entry(pod.status.phase.clone()).or_default() += 1;
@@ -51,7 +50,7 @@ impl Summary {
 
 fn trouble(pod: &Pod) -> Option<&str> {
     let status = &pod.status;
-    if status.phase == "Succeeded" || status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True") {
+    if status.phase == "Succeeded" || is_pod_ready(pod) {
         return None;
     }
     let containers = status.init_container_statuses.iter().chain(&status.container_statuses);

@@ -9,11 +9,10 @@ use coracle_api::core::{self, ServicePort};
 use coracle_api::discovery::EndpointSlice;
 use coracle_api::networking::IngressBackend;
 use coracle_client::{Cache, Index, Informers, Key, Selection};
+use coracle_rules::SERVICE_NAME_LABEL;
 use tokio::sync::Notify;
 
 use crate::notify_of;
-
-const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
 /// What a backend speaks, by the `appProtocol` of its port.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -11,6 +11,7 @@ use coracle_api::core::Node;
 use coracle_api::meta::DeleteOptions;
 use coracle_api::networking::{Ingress, IngressClass, IngressLoadBalancerIngress};
 use coracle_client::{Backoff, Cache, Client, Informers, Key, Selection};
+use coracle_rules::is_node_ready;
 use futures_util::{StreamExt, stream};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -126,7 +127,9 @@ impl Publisher {
 
 /// A ready node's external addresses, or else its internal ones.
 fn addresses_of(node: &Node) -> Option<Vec<IpAddr>> {
-    node.status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True")?;
+    if !is_node_ready(node) {
+        return None;
+    }
     let of_type = |wanted: &str| -> Vec<_> {
         node.status.addresses.iter().filter(|it| it.r#type == wanted).filter_map(|it| it.address.parse().ok()).collect()
     };

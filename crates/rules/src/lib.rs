@@ -15,6 +15,7 @@ pub mod membership;
 pub mod pod_security;
 mod ports;
 pub mod quota;
+mod readiness;
 mod requests;
 mod resources;
 pub mod storage;
@@ -22,6 +23,10 @@ mod taints;
 
 pub use affinity::{NodeRequirement, NodeTerm};
 pub use ports::HostPort;
+pub use readiness::{is_node_ready, is_pod_ready};
 pub use requests::{has_ended, is_sidecar};
 pub use resources::{Resources, Shortage};
 pub use taints::{tolerates, untolerated};
+
+/// The label by which an EndpointSlice names its Service.
+pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";

@@ -11,6 +11,9 @@ pub const NODE_USER_PREFIX: &str = "system:node:";
 /// Whom a node acts as for its service proxy, DNS, network policy and ingress.
 pub const NETWORK_USER: &str = "system:coracle:network";
 
+/// Where a node answers for logs, exec and metrics.
+pub const NODE_API_PORT: u16 = 10250;
+
 pub const NODE_CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 pub const NODE_SERVER_SIGNER: &str = "kubernetes.io/kubelet-serving";
 

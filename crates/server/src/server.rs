@@ -45,18 +45,22 @@ pub struct Config {
     /// One, or one of each family. The first is that of the `kubernetes` Service, and of any that does not choose.
     pub service_ranges: Vec<IpNet>,
     pub cluster_domain: String,
-    /// Whether these parts run in this process, which is what their ComponentStatus says.
+    /// Whether these parts run in this process.
+    pub runs_node: bool,
     pub runs_controllers: bool,
     pub runs_scheduler: bool,
     /// How many requests run at once, a long list counting as several.
     pub seats: u32,
     pub audit: Option<audit::Config>,
-    /// Roles that upstream does not have are made only if some part runs.
-    pub runs_node: bool,
     pub access: AccessFiles,
 }
 
 impl Config {
+    /// Such a server has only the roles and the APIs that upstream's has.
+    pub(crate) fn runs_alone(&self) -> bool {
+        !(self.runs_node || self.runs_controllers || self.runs_scheduler)
+    }
+
     pub(crate) fn store_dir(&self) -> PathBuf {
         Home::new(&self.data_dir).store_dir()
     }
@@ -137,7 +141,7 @@ impl Server {
         (names.into_iter().map(String::from).collect(), addresses)
     }
 
-    /// Serves HTTPS until `shutdown`, or until the cluster in etcd is no longer the one that was opened.
+    /// Serves HTTPS until `shutdown`, or until the store is lost: after a panic, or if etcd holds another cluster.
     pub async fn serve(&self, listener: TcpListener, shutdown: CancellationToken) -> Result<(), Error> {
         let (authority, (hosts, addresses)) = (&self.keys().authority, self.names());
         let names = Vec::from_iter(hosts.iter().map(String::as_str));
@@ -169,5 +173,5 @@ impl Server {
 }
 
 fn own_identity() -> Identity {
-    Identity::new("system:apiserver", &["system:masters"])
+    Identity::new("system:apiserver", &[crate::caller::MASTERS])
 }

@@ -9,10 +9,9 @@ use coracle_api::{
     core::{ObjectReference, Service},
     discovery::EndpointSlice,
 };
+use coracle_rules::SERVICE_NAME_LABEL;
 use coracle_store::{Collection, Filter, Range, Start, Store, Watch};
 use rand::seq::IteratorRandom;
-
-const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
 #[derive(Clone)]
 pub struct Services {
@@ -82,7 +81,7 @@ impl Services {
     /// These have an event whenever `wanted` may resolve differently.
     pub fn watch(&self, ServicePort { namespace, name, .. }: &ServicePort) -> impl Iterator<Item = Watch> + use<> {
         let (here, owner) = (|| Filter::all().namespace(namespace), name.clone());
-        let slices = here().matching(move |slice| slice.meta().label(SERVICE_NAME) == Some(&owner));
+        let slices = here().matching(move |slice| slice.meta().label(SERVICE_NAME_LABEL) == Some(&owner));
         [self.services.watch(Start::Now, here().name(name)), self.slices.watch(Start::Now, slices)]
             .into_iter()
             .flatten()
@@ -106,7 +105,8 @@ impl Services {
             }
         };
         let snapshot = self.slices.snapshot();
-        let own = snapshot.iter(&Range::namespace(namespace)).filter(|it| it.meta().label(SERVICE_NAME) == Some(name));
+        let own =
+            snapshot.iter(&Range::namespace(namespace)).filter(|it| it.meta().label(SERVICE_NAME_LABEL) == Some(name));
         let slices: Vec<EndpointSlice> = own.filter_map(|stored| stored.decode().ok()).collect();
         if slices.is_empty() {
             return Err(Unreachable::NoSlices(name.clone()));

@@ -12,7 +12,7 @@ use coracle_api::storage::StorageClass;
 use coracle_api::table::{RESOURCES, Resource};
 use coracle_api::{Kind, Object};
 use coracle_client::{Client, Selection, Served};
-use coracle_rules::{HostPort, Resources, has_ended};
+use coracle_rules::{HostPort, Resources, has_ended, is_node_ready};
 
 use super::Item;
 use super::pod::is_unschedulable;
@@ -168,9 +168,7 @@ impl Evidence {
 
     /// Whether the node is known not to be ready.
     pub fn is_down(&self, node: &str) -> bool {
-        let is_ready =
-            |node: &Node| node.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
-        self.nodes.iter().any(|known| known.metadata.name == node && !is_ready(known))
+        self.nodes.iter().any(|known| known.metadata.name == node && !is_node_ready(known))
     }
 }
 

@@ -7,9 +7,10 @@ use coracle_api::core::{self, EndpointAddress, Endpoints, Service};
 use coracle_api::discovery::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
 use coracle_api::{ApiError, Kind, Object};
 use coracle_client::{Cache, Index, Key, Selection, reference_to};
+use coracle_rules::SERVICE_NAME_LABEL;
 
 use super::endpoints::Group;
-use super::plan::{Blueprint, MANAGED_BY, SERVICE_NAME, arrange};
+use super::plan::{Blueprint, MANAGED_BY, arrange};
 use super::{MOST_ADDRESSES, service_of};
 use crate::executor::{Controller, Executor};
 use crate::plan::{Action, Note, Plan};
@@ -59,7 +60,7 @@ pub(super) fn plan(original: Option<&Endpoints>, slices: Vec<EndpointSlice>) -> 
     metadata.generate_name = format!("{}-", original.metadata.name);
     metadata
         .labels
-        .extend([(SERVICE_NAME.into(), original.metadata.name.clone()), (MANAGED_BY.into(), MANAGER.into())]);
+        .extend([(SERVICE_NAME_LABEL.into(), original.metadata.name.clone()), (MANAGED_BY.into(), MANAGER.into())]);
     metadata.annotations.retain(|key, _| !NOT_COPIED.contains(&key.as_str()));
     let blueprint = Blueprint {
         owner: reference_to(original),

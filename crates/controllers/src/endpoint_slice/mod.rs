@@ -14,9 +14,10 @@ use std::sync::Arc;
 use coracle_api::discovery::EndpointSlice;
 use coracle_api::{ApiError, Kind, Object};
 use coracle_client::{Index, Key, Selection, WorkQueue};
+use coracle_rules::SERVICE_NAME_LABEL;
 
 pub use self::backends::Backends;
-use self::plan::{MANAGED_BY, MANAGER, SERVICE_NAME};
+use self::plan::{MANAGED_BY, MANAGER};
 use crate::executor::{Controller, Executor};
 use crate::plan::Plan;
 
@@ -38,7 +39,7 @@ pub async fn run(executor: Executor, backends: Arc<Backends>) {
 fn service_of(slice: &Object, manager: &str) -> Option<Key> {
     let meta = slice.meta();
     let is_ours = meta.label(MANAGED_BY) == Some(manager) && meta.deletion_timestamp().is_none();
-    meta.label(SERVICE_NAME).filter(|_| is_ours).map(|service| Key::new(meta.namespace(), service))
+    meta.label(SERVICE_NAME_LABEL).filter(|_| is_ours).map(|service| Key::new(meta.namespace(), service))
 }
 
 struct EndpointSlices {

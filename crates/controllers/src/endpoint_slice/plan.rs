@@ -6,12 +6,12 @@ use coracle_api::core::{ObjectReference, Service};
 use coracle_api::discovery::{Endpoint, EndpointPort, EndpointSlice};
 use coracle_api::meta::ObjectMeta;
 use coracle_client::reference_to;
+use coracle_rules::SERVICE_NAME_LABEL;
 
 use super::endpoints::Group;
 use crate::ownership::controlled_by;
 use crate::plan::{Action, Plan};
 
-pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 pub const MANAGER: &str = "endpointslice-controller.k8s.io";
 const HEADLESS: &str = "service.kubernetes.io/headless";
@@ -57,7 +57,7 @@ pub fn plan(service: &Service, groups: Vec<Group>, slices: Vec<EndpointSlice>) -
     let metadata = ObjectMeta {
         generate_name: format!("{}-", service.metadata.name),
         namespace: service.metadata.namespace.clone(),
-        labels: service_labels(service, [(SERVICE_NAME, &service.metadata.name), (MANAGED_BY, MANAGER)]),
+        labels: service_labels(service, [(SERVICE_NAME_LABEL, &service.metadata.name), (MANAGED_BY, MANAGER)]),
         owner_references: vec![controlled_by(service)],
         ..Default::default()
     };

@@ -128,7 +128,10 @@ fn slices_carry_the_labels_of_the_service_and_are_not_inherited_by_its_successor
     world.edit("web", |it: &mut Service| (it.metadata.uid, it.spec.cluster_ip) = ("second".into(), "None".into()));
     assert_eq!(world.settle(next), ["create endpointslices; delete endpointslices/web-1"]);
     let labels = world.get::<EndpointSlice>("web-2").metadata.labels;
-    assert_eq!(Vec::from_iter(labels.keys()), [MANAGED_BY, SERVICE_NAME, "service.kubernetes.io/headless", "team"]);
+    assert_eq!(
+        Vec::from_iter(labels.keys()),
+        [MANAGED_BY, SERVICE_NAME_LABEL, "service.kubernetes.io/headless", "team"]
+    );
 }
 
 #[test]

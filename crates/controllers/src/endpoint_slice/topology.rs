@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use coracle_api::core::{Node, Service};
 use coracle_api::discovery::{Endpoint, EndpointHints, ForZone};
+use coracle_rules::is_node_ready;
 
 use super::endpoints::Group;
 
@@ -26,8 +27,7 @@ pub struct Site {
 impl Site {
     pub fn of(node: &Node) -> Self {
         let labels = &node.metadata.labels;
-        let is_ready = node.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
-        let has_clients = is_ready && !CONTROL_PLANE_LABELS.iter().any(|label| labels.contains_key(*label));
+        let has_clients = is_node_ready(node) && !CONTROL_PLANE_LABELS.iter().any(|label| labels.contains_key(*label));
         let milli_cpu = node.status.allocatable.get("cpu").map_or(0, |cpu| cpu.milli_value().unsigned_abs());
         Self { zone: labels.get(ZONE).cloned(), milli_cpu: has_clients.then_some(milli_cpu) }
     }

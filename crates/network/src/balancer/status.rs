@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use coracle_api::core::{LoadBalancerIngress, Node, PortStatus, Service};
+use coracle_rules::is_node_ready;
 
 use super::ports::Place;
 
@@ -27,9 +28,8 @@ pub fn is_foreign(service: &Service) -> bool {
 
 /// The addresses of a node that can take traffic.
 pub fn usable_addresses(node: &Node) -> Option<Vec<IpAddr>> {
-    let is_ready = node.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
     let addresses = node.status.addresses.iter().filter_map(|it| it.address.parse().ok());
-    (is_ready && !node.metadata.labels.contains_key(EXCLUDED_LABEL)).then(|| addresses.collect())
+    (is_node_ready(node) && !node.metadata.labels.contains_key(EXCLUDED_LABEL)).then(|| addresses.collect())
 }
 
 /// Each node speaks for its `own` addresses, and for those that are no longer `usable`, whose node cannot.

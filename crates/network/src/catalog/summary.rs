@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use coracle_api::{core, discovery};
 use coracle_client::Key;
+use coracle_rules::SERVICE_NAME_LABEL;
 use ipnet::IpNet;
 
 use crate::family::Family;
 use crate::frontend::{Clients, Frontend, Host, Protocol};
 
-const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 const OTHER_PROXY_LABEL: &str = "service.kubernetes.io/service-proxy-name";
 const SOURCE_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 const DEFAULT_AFFINITY_SECONDS: i32 = 10_800;

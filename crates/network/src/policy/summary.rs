@@ -10,6 +10,7 @@ use coracle_api::meta::LabelSelector;
 use coracle_api::networking::{IPBlock, NetworkPolicy, NetworkPolicyPeer, NetworkPolicyPort};
 use coracle_api::selector::Selector;
 use coracle_api::{IntOrString, Time, core};
+use coracle_rules::{has_ended, is_sidecar};
 use ipnet::IpNet;
 
 use crate::frontend::Protocol;
@@ -134,11 +135,11 @@ pub struct Pod {
 
 impl Pod {
     /// A pod on the host's network cannot be told from its node, and one that has ended has given up its address.
-    pub fn of(core::Pod { metadata, spec, status }: &core::Pod) -> Option<Self> {
-        if spec.host_network || matches!(&*status.phase, "Succeeded" | "Failed") {
+    pub fn of(pod @ core::Pod { metadata, spec, status }: &core::Pod) -> Option<Self> {
+        if spec.host_network || has_ended(pod) {
             return None;
         }
-        let sidecars = spec.init_containers.iter().filter(|it| it.restart_policy.as_deref() == Some("Always"));
+        let sidecars = spec.init_containers.iter().filter(|it| is_sidecar(it));
         let ports = spec.containers.iter().chain(sidecars).flat_map(|it| &it.ports).filter(|it| !it.name.is_empty());
         let named_ports = ports.filter_map(|port| {
             Some((Protocol::parse(&port.protocol)?, port.name.clone(), port.container_port.try_into().ok()?))

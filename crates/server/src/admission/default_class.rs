@@ -9,24 +9,20 @@ use coracle_api::{
     storage::StorageClass,
     table::Resource,
 };
+use coracle_rules::storage::{annotation, has_class};
 use coracle_store::Range;
 
 use super::{Change, Plugin};
 use crate::pipeline::Call;
 
-/// The older way for a claim to name its class.
-pub const STORAGE_CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
-
 pub struct DefaultStorageClass;
 
 impl Plugin for DefaultStorageClass {
     fn mutate(&self, call: &Call, change: Change, object: &mut dyn AnyKind) -> Result<(), ApiError> {
-        const MARKS: [&str; 2] =
-            ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+        const MARKS: [&str; 2] = [annotation::DEFAULT_CLASS, annotation::BETA_DEFAULT_CLASS];
         if let Some(claim) = object.downcast_mut::<PersistentVolumeClaim>()
             && change.is_create()
-            && claim.spec.storage_class_name.is_none()
-            && !claim.metadata.annotations.contains_key(STORAGE_CLASS_ANNOTATION)
+            && !has_class(claim)
         {
             claim.spec.storage_class_name = newest_marked(call, StorageClass::RESOURCE, &MARKS);
         }

@@ -13,6 +13,7 @@ use coracle_api::{
     storage::CSINode,
 };
 use coracle_pki::SigningRequest;
+use coracle_rules::membership::{NODE_CLIENT_SIGNER, NODE_SERVER_SIGNER};
 
 use super::{Change, Plugin};
 use crate::{
@@ -37,7 +38,7 @@ const OWN_LABELS: [&str; 10] = [
     "topology.kubernetes.io/zone",
 ];
 const OWN_DOMAINS: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
-const NODE_SIGNERS: [&str; 2] = ["kubernetes.io/kubelet-serving", "kubernetes.io/kube-apiserver-client-kubelet"];
+const NODE_SIGNERS: [&str; 2] = [NODE_SERVER_SIGNER, NODE_CLIENT_SIGNER];
 
 pub struct NodeRestriction;
 

@@ -5,6 +5,7 @@ use coracle_api::{
     core::{Node, Pod, PodAttachOptions, PodExecOptions, PodLogOptions, PodPortForwardOptions},
     request::Target,
 };
+use coracle_rules::membership::NODE_API_PORT;
 use form_urlencoded::Serializer;
 use http::{Method, StatusCode, header, request::Parts, uri::Scheme};
 use http_body_util::{BodyExt, Limited};
@@ -19,7 +20,6 @@ use super::{
 };
 use crate::{Caller, catalog::Catalog, pipeline::options::invalid_option, relay, services::Address};
 
-const DEFAULT_NODE_PORT: i32 = 10250;
 const MAX_REFUSAL_BYTES: usize = 16 << 10;
 const ADDRESS_PREFERENCE: [&str; 5] = ["InternalIP", "ExternalIP", "Hostname", "InternalDNS", "ExternalDNS"];
 
@@ -196,7 +196,7 @@ pub fn node_api(catalog: &Catalog, name: &str) -> Result<Address, ApiError> {
     let found = ADDRESS_PREFERENCE.into_iter().find_map(of_type);
     let host = found.ok_or_else(|| ApiError::unavailable(format!("node {name} has no address")))?.address.clone();
     let port = Some(status.daemon_endpoints.kubelet_endpoint.port).filter(|port| *port > 0);
-    Ok(Address { host, port: port.unwrap_or(DEFAULT_NODE_PORT) })
+    Ok(Address { host, port: port.unwrap_or(NODE_API_PORT.into()) })
 }
 
 /// Upstream's server believes any node, so kubelets often have a certificate of their own making. One that waits for the

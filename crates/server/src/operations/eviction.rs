@@ -8,6 +8,7 @@ use coracle_api::{
     request::{Action, Body, Target, WriteOptions},
     selector::Selector,
 };
+use coracle_rules::is_pod_ready;
 
 use super::{success, typed};
 use crate::pipeline::{Call, Edit, Outcome, options, own_options};
@@ -71,8 +72,7 @@ async fn ask_budget(call: &Call<'_>, pod: &Pod) -> Result<Option<Leave>, ApiErro
             "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
         return Err(ApiError::new(500, "", message));
     }
-    let is_ready = pod.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
-    if !is_ready && spares_unready_pods(&budget) {
+    if !is_pod_ready(pod) && spares_unready_pods(&budget) {
         return Ok(Some(Leave::WhileUnchanged));
     }
     spend(&mut budget, call.name, Time::now())?;

@@ -9,6 +9,7 @@ use coracle_api::{
     core::{self, EndpointAddress, EndpointSubset, Endpoints, Service, ServicePort, ServiceSpec},
     discovery::{self, Endpoint, EndpointConditions, EndpointSlice},
 };
+use coracle_rules::SERVICE_NAME_LABEL;
 
 use super::fixtures::{Fixtures, metadata};
 
@@ -61,7 +62,7 @@ pub fn endpoints(family: &str, servers: &[SocketAddr]) -> [Fixtures; 2] {
         subsets: ports.into_iter().map(|port| subset(on_port(port), port)).collect(),
     };
     let slice = EndpointSlice {
-        metadata: metadata(NAMESPACE, NAME, &[("kubernetes.io/service-name", NAME)]),
+        metadata: metadata(NAMESPACE, NAME, &[(SERVICE_NAME_LABEL, NAME)]),
         address_type: family.into(),
         endpoints: first.into_iter().flat_map(on_port).map(slice_endpoint).collect(),
         ports: first.map(slice_port).into_iter().collect(),

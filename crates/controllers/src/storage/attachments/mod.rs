@@ -87,7 +87,7 @@ struct Berth {
 
 impl Berth {
     fn of(node: &Node) -> Option<Self> {
-        let state = [plan::is_managed, plan::is_ready, plan::is_out_of_service].map(|holds| holds(node));
+        let state = [plan::is_managed, coracle_rules::is_node_ready, plan::is_out_of_service].map(|holds| holds(node));
         let attached = node.status.volumes_attached.iter().map(|it| it.name.clone()).collect();
         Some(Self { state, attached, in_use: node.status.volumes_in_use.clone() })
     }

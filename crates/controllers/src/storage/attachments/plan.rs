@@ -9,6 +9,7 @@ use coracle_api::Time;
 use coracle_api::core::{AttachedVolume, Node, ObjectReference, PersistentVolume};
 use coracle_api::meta::ObjectMeta;
 use coracle_api::storage::{VolumeAttachment, VolumeAttachmentSource, VolumeAttachmentSpec};
+use coracle_rules::is_node_ready;
 use coracle_rules::storage::{annotation, attachment_name, split_unique_name};
 
 use crate::plan::{Action, Event, Plan};
@@ -42,10 +43,6 @@ pub type Unwanted = BTreeMap<String, Time>;
 
 pub fn is_managed(node: &Node) -> bool {
     node.metadata.annotations.contains_key(annotation::MANAGED_ATTACHMENTS)
-}
-
-pub fn is_ready(node: &Node) -> bool {
-    node.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True")
 }
 
 pub fn is_out_of_service(node: &Node) -> bool {
@@ -120,9 +117,9 @@ impl Draft<'_> {
 
     fn detach(&mut self, node: &Node, attachment: &VolumeAttachment, deadline: Time, now: Time) {
         let is_mounted = node.status.volumes_in_use.iter().any(|name| name == self.situation.name);
-        if is_mounted && !is_out_of_service(node) && (is_ready(node) || now < deadline) {
+        if is_mounted && !is_out_of_service(node) && (is_node_ready(node) || now < deadline) {
             self.list(node, holds(attachment), Vec::new());
-            self.plan = std::mem::take(&mut self.plan).wake_at((!is_ready(node)).then_some(deadline));
+            self.plan = std::mem::take(&mut self.plan).wake_at((!is_node_ready(node)).then_some(deadline));
         } else {
             self.list(node, false, Vec::new());
             self.delete(attachment);

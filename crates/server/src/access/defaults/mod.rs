@@ -36,8 +36,7 @@ pub fn rules_of(name: &str) -> &'static [PolicyRule] {
 /// All writes are under way together, so that they share a few commits. A failure does not keep the others from being
 /// made.
 pub async fn reconcile(pipeline: &Pipeline) -> Result<(), ApiError> {
-    let config = &pipeline.config;
-    let own = if config.runs_node || config.runs_controllers || config.runs_scheduler { OWN } else { "" };
+    let own = if pipeline.config.runs_alone() { "" } else { OWN };
     let entries = [UPSTREAM, own].into_iter().flat_map(table::parse);
     join_all(entries.flat_map(|entry| writes(pipeline, entry))).await.into_iter().collect()
 }
