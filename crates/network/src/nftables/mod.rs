@@ -1,5 +1,6 @@
 //! Transactions on Coracle's nftables tables. The numbers are those of `linux/netfilter/nf_tables.h`.
 
+pub mod connection;
 pub mod foreign;
 mod guard;
 mod rule;

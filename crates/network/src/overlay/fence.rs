@@ -13,11 +13,11 @@ use crate::links::PREFIX as OUR_LINKS;
 use crate::netlink::Socket;
 use crate::nftables::Field::{self, Destination, InputLink, OutputLink, Source};
 use crate::nftables::Verdict::{Accept, Drop};
+use crate::nftables::connection::DESTINATION_TRANSLATED;
 use crate::nftables::{self, Batch, Element, Hook, Part, Rule, SetKind, TableId, Tuple};
 
 const TABLE: &str = "coracle-overlay";
 const PEERS: &str = "peers";
-const DESTINATION_TRANSLATED: u32 = 1 << 5;
 
 /// That of the family in which machines reach each other.
 pub fn id(config: &Config) -> TableId {

@@ -10,11 +10,9 @@ use super::plan::{EGRESS, End, INGRESS, Line, Plan, Shape, Test};
 use crate::family::Family;
 use crate::links;
 use crate::netlink::Socket;
+use crate::nftables::connection::{ESTABLISHED_OR_RELATED, UNTRACKED};
 use crate::nftables::{self, Batch, Element, Field, Hook, Part, Rule, SetKind, TableId, Tuple, Verdict};
 
-// Bits of a connection's state.
-const ESTABLISHED_OR_RELATED: u32 = 2 | 4;
-const UNTRACKED: u32 = 1 << 6;
 const LINK_LOCAL: IpNet = IpNet::new_assert(IpAddr::V6(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 0)), 10);
 
 pub struct Table {

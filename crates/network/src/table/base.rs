@@ -16,6 +16,7 @@ use crate::frontend::{Clients, Protocol};
 use crate::links::PREFIX as OUR_LINKS;
 use crate::nftables::Field::{self, Destination, InputIndex, InputLink, OutputIndex, OutputLink, Source};
 use crate::nftables::Verdict::{self, Accept, Drop};
+use crate::nftables::connection::{DESTINATION_TRANSLATED, ESTABLISHED_OR_RELATED, INVALID, NEW};
 use crate::nftables::{Batch, Hook, Part, Rule, SetKind};
 
 const REFUSE: &str = "refuse";
@@ -24,12 +25,6 @@ const UNSERVED: &str = "unserved";
 const TRANSIT: &str = "transit";
 const BRIDGES: &str = "bridges";
 const BRIDGE_MEMORY: Duration = Duration::from_secs(60);
-
-// Bits of a connection's state, and of its status.
-const INVALID: u32 = 1;
-const ESTABLISHED_OR_RELATED: u32 = 2 | 4;
-const NEW: u32 = 8;
-const DESTINATION_TRANSLATED: u32 = 1 << 5;
 
 /// What the rules of one family are made from.
 #[derive(Clone, Copy)]
