@@ -151,12 +151,18 @@ mod tests {
         let server = ServerConnection::new(server_config(&serving, trusted, clients).unwrap().into())?;
         let client = client_config(trusted, credential).unwrap();
         let client = ClientConnection::new(client.into(), host.try_into().unwrap())?;
+        let server = shake_hands(client, server)?;
+        Ok(server.peer_certificates().map(|chain| Identity::from_certificate(&chain[0]).unwrap()))
+    }
+
+    /// Returns the server's end.
+    fn shake_hands(client: ClientConnection, server: ServerConnection) -> Result<Connection, rustls::Error> {
         let (mut client, mut server) = (Connection::from(client), Connection::from(server));
         while server.is_handshaking() {
             transfer(&mut client, &mut server)?;
             transfer(&mut server, &mut client)?;
         }
-        Ok(server.peer_certificates().map(|chain| Identity::from_certificate(&chain[0]).unwrap()))
+        Ok(server)
     }
 
     fn transfer(from: &mut Connection, to: &mut Connection) -> Result<(), rustls::Error> {
@@ -168,6 +174,24 @@ mod tests {
             to.process_new_packets()?;
         }
         Ok(())
+    }
+
+    #[test]
+    fn only_an_unverified_client_accepts_a_certificate_that_it_cannot_parse() {
+        let authority = Authority::generate().unwrap();
+        let mut shown = certified_key(&authority.issue_server("test", &["old.example"], &[]).unwrap()).unwrap();
+        shown.cert = vec![b"as unreadable to rustls as one of version 1".to_vec().into()];
+        let shown = Arc::new(rustls::sign::SingleCertAndKey::from(shown));
+        for version in rustls::ALL_VERSIONS {
+            let server = ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[version]).unwrap();
+            let server = Arc::new(server.with_no_client_auth().with_cert_resolver(shown.clone()));
+            let shakes_hands = |client: ClientConfig| {
+                let client = ClientConnection::new(client.into(), "old.example".try_into().unwrap()).unwrap();
+                shake_hands(client, ServerConnection::new(server.clone()).unwrap()).is_ok()
+            };
+            assert!(shakes_hands(unverified_client_config(None).unwrap()));
+            assert!(!shakes_hands(client_config(authority.certificate_pem(), None).unwrap()));
+        }
     }
 
     #[test]

@@ -23,10 +23,9 @@ static HOST_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 #[derive(Debug)]
 pub(crate) enum Trust {
     /// Accepts a chain that leads to the bundle and, as Go does, a certificate that is itself in the bundle.
-    Bundle {
-        certificates: Vec<CertificateDer<'static>>,
-        chains: Arc<WebPkiServerVerifier>,
-    },
+    Bundle { certificates: Vec<CertificateDer<'static>>, chains: Arc<WebPkiServerVerifier> },
+    /// Checks nothing, not even the handshake's signature: one by an unknown key proves nothing, and checking it would
+    /// refuse certificates that Go's clients accept, such as those of X.509 version 1.
     Anyone,
 }
 
@@ -73,7 +72,12 @@ impl ServerCertVerifier for Trust {
         shown: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, shown, signature, &provider().signature_verification_algorithms)
+        match self {
+            Self::Anyone => Ok(HandshakeSignatureValid::assertion()),
+            Self::Bundle { .. } => {
+                verify_tls12_signature(message, shown, signature, &provider().signature_verification_algorithms)
+            }
+        }
     }
 
     fn verify_tls13_signature(
@@ -82,7 +86,12 @@ impl ServerCertVerifier for Trust {
         shown: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, shown, signature, &provider().signature_verification_algorithms)
+        match self {
+            Self::Anyone => Ok(HandshakeSignatureValid::assertion()),
+            Self::Bundle { .. } => {
+                verify_tls13_signature(message, shown, signature, &provider().signature_verification_algorithms)
+            }
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
