@@ -7,7 +7,10 @@ mod resource;
 mod settings;
 mod summary;
 
+use std::collections::HashMap;
+
 use async_trait::async_trait;
+use coracle_images::Image;
 use coracle_runtime::Detail;
 
 use self::exposition::Exposition;
@@ -55,11 +58,31 @@ async fn summarize(node: &Context, pods: &dyn Pods, is_brief: bool) -> Reply {
     let write = move || {
         let rest = (!is_brief).then(|| summary::Surroundings {
             disks: Disks::read(&config.data_dir),
-            image_bytes: images.list().unwrap_or_default().iter().map(|image| image.size).sum(),
+            image_bytes: total_size(&images.list().unwrap_or_default()),
             interfaces: machine::interfaces(),
             pids: machine::pids(),
         });
         summary::document(&config.name, machine::booted_at(), &sample, rest.as_ref()).to_string()
     };
     reply::json(blocking(write).await.into())
+}
+
+/// An image that has several names counts once.
+fn total_size(images: &[Image]) -> u64 {
+    images.iter().map(|image| (image.id, image.size)).collect::<HashMap<_, _>>().values().sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_with_two_names_takes_its_room_once() {
+        let image = |name: &str, size| {
+            let mut image = Image::without_layers(name.parse().unwrap(), Default::default());
+            (image.id, image.size) = (coracle_images::Digest::of(&[size]), size.into());
+            image
+        };
+        assert_eq!(total_size(&[image("a.test/small:1", 1), image("a.test/big:1", 9), image("a.test/big:2", 9)]), 10);
+    }
 }
