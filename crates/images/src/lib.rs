@@ -2,6 +2,10 @@
 //!
 //! The [`ImageStore`] keeps no state in memory, so any number of processes can use one folder at once and each sees
 //! what the others have done.
+//!
+//! - `store` is the folder, with a record of each `image` under its `reference`. `reclaim` makes room in it.
+//! - Images come by `pull` from a `registry` that `registries` has chosen, from an `archive`, or from files of the `host`.
+//! - `manifest` reads their documents. `layers` adds each layer whole or not at all, and `unpack` writes its files.
 
 mod archive;
 mod compression;
