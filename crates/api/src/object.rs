@@ -73,10 +73,10 @@ impl Object {
         Self([&[0; REVISION_BYTES], canonical].concat().into())
     }
 
-    /// Takes a message from another program, whose bytes need not be canonical.
+    /// Takes an object from a server, whose bytes need not be canonical.
     pub fn from_foreign(r#type: &'static MessageType, message: &[u8]) -> Result<Self, DecodeError> {
         let mut kind = blank(r#type)?;
-        protobuf::decode_into(&mut *kind, message)?;
+        protobuf::decode_stored_into(&mut *kind, message)?;
         Ok(Self::new(&*kind))
     }
 

@@ -19,6 +19,18 @@ pub fn decode<M: Described>(bytes: &[u8]) -> Result<M, DecodeError> {
     Ok(message)
 }
 
+/// Decodes a message that this program has encoded, which has no limit on its size.
+pub fn decode_canonical<M: Described>(bytes: &[u8]) -> Result<M, DecodeError> {
+    let mut message = M::default();
+    decode_canonical_into(&mut message, bytes)?;
+    Ok(message)
+}
+
+/// Decodes an object that a server has stored, which defaults and admission may have made larger than any body.
+pub(crate) fn decode_stored_into(message: &mut dyn Message, bytes: &[u8]) -> Result<(), DecodeError> {
+    Decoder { depth: 0, foreign: Some(&StructBudget::for_stored()) }.message(message, bytes)
+}
+
 pub fn decode_into(message: &mut dyn Message, bytes: &[u8]) -> Result<(), DecodeError> {
     Decoder { depth: 0, foreign: Some(&StructBudget::default()) }.message(message, bytes)
 }
@@ -109,7 +121,9 @@ impl Decoder<'_> {
             return Err(DecodeError::too_deep());
         }
         self.foreign.map_or(Ok(()), StructBudget::spend)?;
-        let (inner, r#type) = (Self { depth: self.depth + 1, ..self }, message.message_type());
+        let r#type = message.message_type();
+        // A message that JSON does not show is no level, or what JSON lets in could not be read back.
+        let inner = Self { depth: self.depth + usize::from(r#type.form.is_none()), ..self };
         let mut fields = Fields(bytes);
         for (number, value) in &mut fields {
             let element_type = || r#type.fields.iter().find(|field| field.number == number).map(|field| field.r#type);

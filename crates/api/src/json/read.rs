@@ -24,6 +24,8 @@ use crate::{
 };
 
 const MAX_COMPLAINTS: usize = 100;
+/// A key may be megabytes long, and stand in the path of every complaint.
+const MAX_QUOTED_KEY: usize = 1024;
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
 
@@ -82,9 +84,9 @@ impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.parent.filter(|parent| parent.depth > 0), &self.step) {
             (_, Step::Root) => f.write_str("the body"),
-            (None, Step::Key(key)) => f.write_str(key),
+            (None, Step::Key(key)) => write!(f, "{key:.MAX_QUOTED_KEY$}"),
             (None, Step::Index(index)) => write!(f, "[{index}]"),
-            (Some(parent), Step::Key(key)) => write!(f, "{parent}.{key}"),
+            (Some(parent), Step::Key(key)) => write!(f, "{parent}.{key:.MAX_QUOTED_KEY$}"),
             (Some(parent), Step::Index(index)) => write!(f, "{parent}[{index}]"),
         }
     }

@@ -68,7 +68,9 @@ impl Quantity {
 
     /// Rounded away from zero to a thousandth, as resource lists are.
     pub fn rounded_to_millis(self) -> Self {
-        Self { nanos: divide_away_from_zero(self.nanos, ONE / 1000).saturating_mul(ONE / 1000), ..self }
+        let rounded = divide_away_from_zero(self.nanos, ONE / 1000).checked_mul(ONE / 1000);
+        // The very largest go towards zero, or they could not be read again.
+        Self { nanos: rounded.unwrap_or(self.nanos - self.nanos % (ONE / 1000)), ..self }
     }
 
     pub fn is_zero(self) -> bool {

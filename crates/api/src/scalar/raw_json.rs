@@ -4,6 +4,9 @@ use serde::de::IgnoredAny;
 
 use crate::{DecodeError, json::MAX_DEPTH};
 
+/// That of `metadata.managedFields[0].fieldsV1`.
+const MANAGED_FIELDS_DEPTH: usize = 4;
+
 /// JSON that the API carries without knowing its schema, as its sender wrote it. Empty stands for `null`.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct RawJson(pub Vec<u8>);
@@ -21,9 +24,11 @@ impl RawJson {
     }
 
     pub(crate) fn check_depth(&self, mut depth: usize) -> Result<(), DecodeError> {
+        // A set of fields lies deeper than the object that it describes, which must still be taken back whole.
+        let most = MAX_DEPTH + if self.0.starts_with(br#"{"f:"#) { MANAGED_FIELDS_DEPTH } else { 0 };
         for (byte, quoted) in mark_strings(&self.0) {
             match byte {
-                b'[' | b'{' if !quoted && depth >= MAX_DEPTH => return Err(DecodeError::too_deep()),
+                b'[' | b'{' if !quoted && depth >= most => return Err(DecodeError::too_deep()),
                 b'[' | b'{' if !quoted => depth += 1,
                 b']' | b'}' if !quoted => depth -= 1,
                 _ => {}

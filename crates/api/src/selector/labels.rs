@@ -100,7 +100,12 @@ impl Selector {
     }
 
     pub fn matches_object(&self, object: &Object) -> bool {
-        self.0.iter().all(|requirement| requirement.admits(object.meta().label(&requirement.key)))
+        // Both are in the order of their keys, so one pass does.
+        let mut labels = object.meta().labels().peekable();
+        self.0.iter().all(|requirement| {
+            while labels.next_if(|(key, _)| *key < requirement.key.as_str()).is_some() {}
+            requirement.admits(labels.peek().filter(|(key, _)| *key == requirement.key).map(|(_, value)| *value))
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use coracle_api::meta::StatusCause;
 use super::Show;
 
 /// Paths, values and details quote the client's input, which may be megabytes long.
-const MAX_TEXT: usize = 1024;
+pub(super) const MAX_TEXT: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {

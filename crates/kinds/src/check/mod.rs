@@ -9,12 +9,16 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
+use cause::MAX_TEXT;
 pub use cause::{Cause, Reason};
 pub use choice::Choice;
 pub use value::{Omitted, Presence, Scalar, Show};
 
 /// Causes past this many are dropped, and so are warnings.
 pub const MAX_FINDINGS: usize = 128;
+
+/// Refusals past this many are only counted, even if repeats among them have left room for more causes.
+const MAX_WORDED: usize = 8 * MAX_FINDINGS;
 
 /// The field that a cause names when it concerns the whole object.
 pub const WHOLE: &str = "[]";
@@ -228,7 +232,7 @@ impl Checker<'_> {
     pub fn report(&self, reason: Reason, value: &dyn Show, detail: &dyn Display) {
         self.sink.refusals.update(|count| count + 1);
         let causes = &mut self.sink.findings.borrow_mut().causes;
-        if causes.len() < MAX_FINDINGS {
+        if causes.len() < MAX_FINDINGS && self.sink.refusals.get() <= MAX_WORDED {
             let cause = Cause::new(self.to_string(), reason, value, detail);
             if !causes.contains(&cause) {
                 causes.push(cause);
@@ -251,10 +255,10 @@ impl Display for Checker<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Some(parent) = self.parent else { return Ok(()) };
         match self.step {
-            Step::Field(name) if parent.parent.is_none() => out.write_str(name),
-            Step::Field(name) => write!(out, "{parent}.{name}"),
+            Step::Field(name) if parent.parent.is_none() => write!(out, "{name:.MAX_TEXT$}"),
+            Step::Field(name) => write!(out, "{parent}.{name:.MAX_TEXT$}"),
             Step::Index(index) => write!(out, "{parent}[{index}]"),
-            Step::Key(key) => write!(out, "{parent}[{key}]"),
+            Step::Key(key) => write!(out, "{parent}[{key:.MAX_TEXT$}]"),
         }
     }
 }

@@ -54,11 +54,11 @@ implement!(Presence::is_set -> bool {
 implement!(Show::show -> String {
     [T: Show + ?Sized] &T: inner => T::show(inner),
     [T: Show] Option<T>: option => option.as_ref().map_or_else(|| "null".into(), T::show),
-    [T: Show] [T]: list => format!("[{}]", list.iter().map(T::show).collect::<Vec<_>>().join(",")),
+    [T: Show] [T]: list => format!("[{}]", list.iter().take(super::MAX_TEXT).map(T::show).collect::<Vec<_>>().join(",")),
     [T: Show] Vec<T>: list => list.as_slice().show(),
     [] BTreeMap<String, String>: map => format!("{map:?}"),
     [] Omitted: _ => String::new(),
-    [] str: text => format!("{text:?}"),
+    [] str: text => format!("{:?}", &text[..text.floor_char_boundary(super::MAX_TEXT)]),
     [] String: text => text.as_str().show(),
     [] bool: flag => flag.to_string(),
     [] i32: number => number.to_string(),

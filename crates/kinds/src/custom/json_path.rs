@@ -1,11 +1,14 @@
 //! kubectl's dialect of JSONPath, without its templates.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 
 use serde_json::Value;
 
 /// `..` multiplies what a path has reached, so it stops following any more values than this.
 const MAX_REACHED: usize = 10_000;
+/// Filters reach little however much they look at, so the values that are looked at have a bound too.
+const MAX_VISITED: usize = 1_000_000;
 const MAX_PATH_BYTES: usize = 1024;
 
 pub struct JsonPath(Vec<Step>);
@@ -51,18 +54,40 @@ impl JsonPath {
     }
 
     pub fn first<'v>(&self, root: &'v Value) -> Option<&'v Value> {
+        let visits = &Visits::default();
+        self.first_within(root, visits).filter(|_| visits.take(0))
+    }
+
+    fn first_within<'v>(&self, root: &'v Value, visits: &Visits) -> Option<&'v Value> {
         let reach = |values: Vec<&'v Value>, step: &Step| {
             let mut reached = Vec::new();
-            values.into_iter().for_each(|value| step.follow(value, &mut reached));
+            values.into_iter().for_each(|value| step.follow(value, &mut reached, visits));
             reached
         };
         self.0.iter().fold(vec![root], reach).first().copied()
     }
 }
 
+#[derive(Default)]
+struct Visits(Cell<usize>);
+
+impl Visits {
+    /// Counts `count` more, and tells whether that is within the bound.
+    fn take(&self, count: usize) -> bool {
+        self.0.update(|visited| visited + count);
+        self.0.get() <= MAX_VISITED
+    }
+}
+
 impl Step {
-    fn follow<'v>(&self, value: &'v Value, reached: &mut Vec<&'v Value>) {
-        if reached.len() >= MAX_REACHED {
+    fn follow<'v>(&self, value: &'v Value, reached: &mut Vec<&'v Value>, visits: &Visits) {
+        let width = match (self, value) {
+            (Self::Field(_) | Self::Index(_) | Self::Union(_), _) => 0,
+            (_, Value::Array(items)) => items.len(),
+            (_, Value::Object(members)) => members.len(),
+            _ => 0,
+        };
+        if reached.len() >= MAX_REACHED || !visits.take(1 + width) {
             return;
         }
         let items = value.as_array().map_or(&[][..], Vec::as_slice);
@@ -73,7 +98,7 @@ impl Step {
             Self::Children => reached.extend(children),
             Self::Descendants => {
                 reached.push(value);
-                children.for_each(|child| self.follow(child, reached));
+                children.for_each(|child| self.follow(child, reached, visits));
             }
             Self::Index(index) => reached.extend(position(*index).and_then(|index| items.get(index))),
             Self::Slice { start, end, stride } => {
@@ -82,19 +107,21 @@ impl Step {
                     range.and_then(|(start, end)| items.get(start..end)).unwrap_or(&[]).iter().step_by(*stride),
                 );
             }
-            Self::Union(steps) => steps.iter().for_each(|step| step.follow(value, reached)),
+            Self::Union(steps) => steps.iter().for_each(|step| step.follow(value, reached, visits)),
             Self::Filter { left, comparison } => reached.extend(items.iter().filter(|item| match comparison {
-                Some((wanted, right)) => compare(left.of(item), right.of(item)).is_some_and(|it| wanted.contains(&it)),
-                None => left.of(item).is_some(),
+                Some((wanted, right)) => {
+                    compare(left.of(item, visits), right.of(item, visits)).is_some_and(|it| wanted.contains(&it))
+                }
+                None => left.of(item, visits).is_some(),
             })),
         }
     }
 }
 
 impl Operand {
-    fn of<'v>(&'v self, item: &'v Value) -> Option<&'v Value> {
+    fn of<'v>(&'v self, item: &'v Value, visits: &Visits) -> Option<&'v Value> {
         match self {
-            Self::Path(path) => path.first(item),
+            Self::Path(path) => path.first_within(item, visits),
             Self::Literal(value) => Some(value),
         }
     }
@@ -242,6 +269,22 @@ mod tests {
         for (path, expected) in table {
             assert_eq!(JsonPath::parse(path).unwrap().first(&root).unwrap_or(&Value::Null), &expected, "{path}");
         }
+    }
+
+    #[test]
+    fn a_path_that_looks_at_too_many_values_reaches_nothing() {
+        let root = json!({"l": Value::from_iter((0..20_000).map(|n| json!({"n": n})))});
+        let path = |times: usize| JsonPath::parse(&format!("[{}][?(@.n==7)].n", vec!["*"; times].join(","))).unwrap();
+        assert_eq!(path(20).first(&root), Some(&json!(7)));
+        assert_eq!(path(400).first(&root), None);
+    }
+
+    #[test]
+    fn a_path_may_have_1024_bytes() {
+        assert_eq!(
+            [1023, 1024].map(|length| JsonPath::parse(&format!(".{}", "a".repeat(length))).is_some()),
+            [true, false]
+        );
     }
 
     #[test]

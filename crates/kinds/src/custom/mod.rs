@@ -48,7 +48,7 @@ impl Definition {
     pub fn read(stored: &Object) -> Result<Self, DecodeError> {
         let mut bytes = Vec::new();
         copy_without(stored.bytes(), &[SPEC, VERSIONS, SCHEMA], &mut bytes);
-        let outline: CustomResourceDefinition = protobuf::decode(&bytes)?;
+        let outline: CustomResourceDefinition = protobuf::decode_canonical(&bytes)?;
         let version = |(index, version): (usize, &CustomResourceDefinitionVersion)| Version {
             outline: version.clone(),
             definition: stored.clone(),
@@ -95,7 +95,7 @@ impl Version {
 
     /// The schema as its author wrote it, decoded anew.
     pub fn props(&self) -> JSONSchemaProps {
-        protobuf::decode(self.schema_bytes()).expect("a stored definition can be decoded")
+        protobuf::decode_canonical(self.schema_bytes()).expect("a stored definition can be decoded")
     }
 
     fn schema(&self) -> &Schema {

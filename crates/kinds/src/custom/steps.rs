@@ -1,5 +1,7 @@
 //! The steps of a write, for an object of a custom kind.
 
+use std::collections::BTreeSet;
+
 use coracle_api::autoscaling_v1::{ScaleSpec, ScaleStatus};
 use coracle_api::{AnyKind, Custom, DecodeError, Time};
 use serde_json::{Value, json};
@@ -116,7 +118,8 @@ impl Steps for Version {
 
     fn warn(&self, object: &dyn AnyKind, old: Option<&dyn AnyKind>, at: &Checker) {
         let unprefixed = object.metadata().finalizers.iter().filter(|it| standard_or_prefixed_finalizer(it).is_err());
-        for name in unprefixed.filter(|name| old.is_none_or(|old| !old.metadata().finalizers.contains(name))) {
+        let known = BTreeSet::from_iter(old.iter().flat_map(|old| &old.metadata().finalizers));
+        for name in unprefixed.filter(|name| !known.contains(name)) {
             let advice = "prefer a domain-qualified finalizer name, as in 'example.com/name'";
             at.field("metadata.finalizers").warn(format_args!("{name:?}: {advice}"));
         }

@@ -11,6 +11,11 @@ pub fn at_most(text: &str, most: usize) -> Verdict {
     if text.len() <= most { Ok(()) } else { Err(format!("must be no more than {most} characters").into()) }
 }
 
+/// Text that is longer than `most` is cut to just over that, so it is cheap to copy and still too long.
+pub fn clipped(text: &str, most: usize) -> &str {
+    &text[..text.ceil_char_boundary(most + 1)]
+}
+
 /// Whether `text` is made of a-z and 0-9, with `punctuation` allowed anywhere but at its ends.
 pub fn is_lower_word(text: &str, punctuation: &[char]) -> bool {
     let plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();

@@ -235,8 +235,13 @@ fn type_name(value: &Value) -> &'static str {
 fn check_enumeration(values: &[Value], value: &Value, at: &Checker) {
     let is_it = |known: &Value| known == value || (known.is_f64() && known.as_f64() == value.as_f64());
     if !values.is_empty() && (value.is_null() || !values.iter().any(is_it)) {
-        let spelled: Vec<_> = values.iter().map(|it| it.as_str().map_or_else(|| it.to_string(), Into::into)).collect();
-        at.unsupported(value, &Vec::from_iter(spelled.iter().map(String::as_str)));
+        let spell = |it: &Value| it.as_str().map_or_else(|| it.to_string(), Into::into);
+        let spelled = || Vec::from_iter(values.iter().map(spell)).join("\", \"");
+        at.report(
+            Reason::NotSupported,
+            value,
+            &std::fmt::from_fn(|out| write!(out, "supported values: \"{}\"", spelled())),
+        );
     }
 }
 

@@ -50,6 +50,8 @@ pub(super) enum Ending {
     Deleted,
     Rejected,
     Evicted,
+    /// Only until the host is back, so the pod itself does not end.
+    Halted,
 }
 
 impl<'a> Slot<'a> {
@@ -119,7 +121,9 @@ impl<'a> View<'a> {
     /// Whether the pod has ended: nothing runs, and nothing is about to.
     pub(super) fn is_over(&self) -> bool {
         let is_starting = matches!(self.memory.busy, Some(Step::Start(_)));
-        self.is_ending() && !is_starting && self.containers.iter().all(|slot| slot.running().is_none())
+        self.ending.is_some_and(|ending| ending != Ending::Halted)
+            && !is_starting
+            && self.containers.iter().all(|slot| slot.running().is_none())
     }
 
     fn find_ending(&self) -> Option<Ending> {
@@ -136,8 +140,10 @@ impl<'a> View<'a> {
             Some(Ending::DeadlineExceeded)
         } else if finished_at.is_some() {
             Some(Ending::Finished)
+        } else if self.pod.metadata.deletion_timestamp.is_some() {
+            Some(Ending::Deleted)
         } else {
-            self.pod.metadata.deletion_timestamp.map(|_| Ending::Deleted)
+            self.memory.halt_by.map(|_| Ending::Halted)
         }
     }
 
@@ -172,6 +178,9 @@ impl<'a> View<'a> {
         } else if !self.restarts(slot, run) {
             None
         } else if is_fresh_start || run.restart_delay(self.memory.longest_backoff).is_zero() {
+            Some(self.now)
+        } else if exit.finished_at > self.now {
+            // The clock has been set back, so there is no telling how long ago that was.
             Some(self.now)
         } else {
             Some(exit.finished_at + run.restart_delay(self.memory.longest_backoff))
@@ -228,5 +237,5 @@ fn specs(pod: &Pod) -> impl Iterator<Item = (Cow<'_, Container>, Role)> {
 fn as_container(ephemeral: &EphemeralContainer) -> Container {
     let mut bytes = Vec::new();
     coracle_api::Message::write(&ephemeral.ephemeral_container_common, &mut bytes);
-    coracle_api::protobuf::decode(&bytes).expect("an ephemeral container encodes as a container")
+    coracle_api::protobuf::decode_canonical(&bytes).expect("an ephemeral container encodes as a container")
 }

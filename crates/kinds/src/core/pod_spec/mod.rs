@@ -43,7 +43,7 @@ const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// Reads a message as another that has the same fields.
 fn recast<M: coracle_api::Described>(message: &dyn Message) -> M {
-    protobuf::decode(&message.encode()).expect("both types have the same fields")
+    protobuf::decode_canonical(&message.encode()).expect("both types have the same fields")
 }
 
 /// Visits init, regular and ephemeral containers, with `at` standing at the spec.

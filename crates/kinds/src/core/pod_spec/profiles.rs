@@ -142,7 +142,12 @@ pub(in crate::core) fn adopt_app_armor_annotations(annotations: &Labels, spec: &
         return;
     }
     let inherited = spec.security_context.as_ref().and_then(|context| context.app_armor_profile.clone());
+    let mut names = BTreeSet::new();
     change_containers(spec, |container| {
+        // A repeated name is refused later, and must not copy its annotation again.
+        if !names.insert(container.name.clone()) {
+            return;
+        }
         let Some((r#type, name)) = annotation(annotations, APP_ARMOR_PREFIX, container).and_then(app_armor_annotation)
         else {
             return;

@@ -9,7 +9,7 @@ use coracle_api::meta::{LabelSelector, LabelSelectorRequirement};
 
 use crate::check::{Checker, must};
 use crate::rules::labels::{Labels, check_labels, check_selector};
-use crate::rules::names::{dns_label, dns_subdomain, label_value, qualified_name};
+use crate::rules::names::{MAX_LABEL, clipped, dns_label, dns_subdomain, label_value, qualified_name};
 use crate::rules::node_selector::{check_node_selector, check_preferred_term};
 use crate::rules::numbers::{between, positive};
 
@@ -58,7 +58,8 @@ pub(in crate::core) fn require_own_labels(
     let Some(selector) = selector else { return };
     selector.match_expressions.extend(keys.iter().filter_map(|key| {
         Some(LabelSelectorRequirement {
-            values: vec![labels.get(key)?.clone()],
+            // Labels are not validated yet, and each key copies its value.
+            values: vec![clipped(labels.get(key)?, MAX_LABEL).into()],
             key: key.clone(),
             operator: operator.into(),
         })

@@ -11,7 +11,7 @@ use crate::check::{Checker, Choice};
 use crate::core::claim_spec::check_claim_spec;
 use crate::core::volume_drivers::{self as drivers, require};
 use crate::rules::metadata::check_template_metadata;
-use crate::rules::names::{dns_label, dns_subdomain};
+use crate::rules::names::{MAX_SUBDOMAIN, clipped, dns_label, dns_subdomain};
 use crate::rules::paths::descending;
 
 /// The valid volumes, by name. A mount of any other is refused as well.
@@ -21,7 +21,7 @@ pub(super) fn check_volumes<'a>(volumes: &'a [Volume], pod_name: Option<&str>, a
     let claim_made_for = |volume: &Volume| {
         let is_made =
             |pod: &&str| volume.volume_source.ephemeral.is_some() && !pod.is_empty() && !volume.name.is_empty();
-        pod_name.filter(is_made).map(|pod| format!("{pod}-{}", volume.name))
+        pod_name.filter(is_made).map(|pod| format!("{}-{}", clipped(pod, MAX_SUBDOMAIN), volume.name))
     };
     let made_claims: BTreeSet<_> = volumes.iter().filter_map(claim_made_for).collect();
     let mut valid = Volumes::new();
