@@ -2,6 +2,9 @@
 
 use super::Step;
 
+/// One long key may stand in every path.
+const MAX_PATH_LETTERS: usize = 1024;
+
 /// The paths at and below one place in an object. Names are borrowed from the tree or the bytes that they came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FieldSet<'a> {
@@ -88,6 +91,17 @@ impl<'a> FieldSet<'a> {
         true
     }
 
+    /// The paths of all `sets`. They are joined in pairs, since each addition takes as long as the sum is large.
+    pub fn union(mut sets: Vec<Self>) -> Self {
+        if sets.len() < 2 {
+            return sets.pop().unwrap_or_default();
+        }
+        let second = Self::union(sets.split_off(sets.len() / 2));
+        let mut all = Self::union(sets);
+        all.add(second);
+        all
+    }
+
     /// Removes exactly the paths of `other`, not what lies below them, and tells whether any was there.
     pub fn subtract(&mut self, other: &FieldSet<'_>) -> bool {
         let mut shrank = self.member && other.member;
@@ -98,17 +112,23 @@ impl<'a> FieldSet<'a> {
 
     pub fn intersection(&self, other: &FieldSet<'_>) -> Self {
         let shared = |(step, child): &(Step<'a>, Self)| Some((step.clone(), child.intersection(other.child(step)?)));
-        Self::new(self.member && other.member, self.children.iter().filter_map(shared).collect())
+        // The smaller is walked, since one large set may meet those of many managers.
+        let children = if self.children.len() <= other.children.len() {
+            self.children.iter().filter_map(shared).collect()
+        } else {
+            other.children.iter().filter_map(|(step, _)| shared(&self.children[self.position(step)?])).collect()
+        };
+        Self::new(self.member && other.member, children)
     }
 
-    /// Every path as text. At each place its own fields come before those that lie deeper.
-    pub fn paths(&self) -> Vec<String> {
+    /// The first `most` paths as text. At each place its own fields come before those that lie deeper.
+    pub fn paths(&self, most: usize) -> Vec<String> {
         let members = self.children.iter().filter(|(_, child)| child.member).map(|(step, _)| step.to_string());
         let deeper = self
             .children
             .iter()
-            .flat_map(|(step, child)| child.paths().into_iter().map(move |path| format!("{step}{path}")));
-        members.chain(deeper).collect()
+            .flat_map(|(step, child)| child.paths(most).into_iter().map(move |path| format!("{step}{path}")));
+        members.chain(deeper).take(most).map(|path| format!("{path:.MAX_PATH_LETTERS$}")).collect()
     }
 
     /// Brings the steps of a set that a client wrote into our spelling. `None` if one is not valid.

@@ -12,6 +12,8 @@ use crate::{Conflict, Error};
 
 /// The manager of all that an untracked object holds when it is first applied to.
 const BEFORE_FIRST_APPLY: &str = "before-first-apply";
+/// As many as any refusal has causes.
+const MAX_CONFLICTS: usize = 128;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Applied {
@@ -86,10 +88,8 @@ impl Writer<'_> {
         if abandoned.is_empty() {
             return;
         }
-        let mut owned = claimed.clone();
-        for other in others {
-            owned.add(self.fields_here(other));
-        }
+        let mut owned = FieldSet::union(others.iter().map(|other| self.fields_here(other)).collect());
+        owned.add(claimed.clone());
         prune(self.schema, object, &previous, Some(&owned));
     }
 
@@ -113,7 +113,7 @@ impl Writer<'_> {
         for other in others {
             let contested = translate(&contested, self.api_version, &other.api_version);
             if entries::may_hold(other, &contested) {
-                let paths = contested.intersection(&entries::fields(other)).paths();
+                let paths = contested.intersection(&entries::fields(other)).paths(MAX_CONFLICTS - conflicts.len());
                 conflicts.extend(paths.into_iter().map(|path| Conflict { owner: describe(other), path }));
             }
         }

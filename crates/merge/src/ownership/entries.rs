@@ -157,9 +157,6 @@ fn fold(group: &[&Entry]) -> Option<Entry> {
     if older.is_empty() {
         return Some(newest.clone());
     }
-    let mut held = FieldSet::default();
-    for entry in group {
-        held.add(fields(entry));
-    }
+    let held = FieldSet::union(group.iter().map(|entry| fields(entry)).collect());
     Some(with_fields(Entry { time: newest.time, ..new(ANCIENT, Operation::Update, &newest.api_version) }, &held))
 }

@@ -3,6 +3,8 @@
 //! [`project`] the parent's entries, write to the Scale as to any object, and [`write_back`] what results.
 //! `replicas` is the dotted path of that field in the parent.
 
+use std::collections::BTreeMap;
+
 use super::{Entry, entries};
 use crate::fields::FieldSet;
 
@@ -18,9 +20,11 @@ pub fn project(parent: &[Entry], replicas: &str) -> Vec<Entry> {
 /// The parent's entries, with its replicas owned as the Scale's are.
 pub fn write_back(mut parent: Vec<Entry>, scale: &[Entry], api_version: &str, replicas: &str) -> Vec<Entry> {
     let owners = scale.iter().filter(|entry| holds(entry, REPLICAS));
-    let mut owners: Vec<_> = owners.map(|owner| restate(owner, api_version, replicas)).collect();
+    let identity = |entry: &Entry| entries::identity(entry).map(str::to_owned);
+    let owners = owners.map(|owner| restate(owner, api_version, replicas));
+    let mut owners: BTreeMap<_, _> = owners.map(|owner| (identity(&owner), owner)).collect();
     let path = FieldSet::of(replicas);
-    parent.retain_mut(|entry| match entries::remove(&mut owners, entry) {
+    parent.retain_mut(|entry| match owners.remove(&identity(entry)) {
         Some(_) => {
             entries::extend(entry, path.clone());
             true
@@ -28,7 +32,7 @@ pub fn write_back(mut parent: Vec<Entry>, scale: &[Entry], api_version: &str, re
         None => entries::edit(entry, |held| held.subtract(&path)),
     });
     // Upstream gives no time to an entry that is made this way.
-    parent.extend(owners.into_iter().map(|owner| Entry { time: None, ..owner }));
+    parent.extend(owners.into_values().map(|owner| Entry { time: None, ..owner }));
     entries::sort(&mut parent);
     entries::cap_updaters(&mut parent);
     parent
