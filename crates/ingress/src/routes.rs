@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 
 use coracle_api::networking::{Ingress, IngressBackend};
 use percent_encoding::percent_decode_str;
@@ -17,7 +18,7 @@ pub fn patterns_for(host: &str) -> impl Iterator<Item = Cow<'_, str>> {
 }
 
 /// A path as a backend will understand it: in segments, each with its escapes decoded.
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Path<'a>(Vec<Cow<'a, [u8]>>);
 
 impl<'a> Path<'a> {
@@ -45,15 +46,17 @@ impl<'a> Path<'a> {
     }
 }
 
-struct Route<B> {
-    path: Path<'static>,
+/// The greater of two that match a request wins. A prefix has no empty segments.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Route {
     is_exact: bool,
-    backend: B,
+    length: usize,
+    path: Path<'static>,
 }
 
 pub struct Routes<B> {
     /// For each host, in the order in which they are tried.
-    by_host: HashMap<String, Vec<Route<B>>>,
+    by_host: HashMap<String, BTreeMap<Reverse<Route>, B>>,
     /// The default backend of the first Ingress that names the host.
     defaults: HashMap<String, B>,
     /// The first default backend of any Ingress.
@@ -73,16 +76,13 @@ impl<B: Clone> Routes<B> {
         for rule in &spec.rules {
             let routes = self.by_host.entry(rule.host.clone()).or_default();
             for wanted in rule.ingress_rule_value.http.iter().flat_map(|http| &http.paths) {
-                let (path, is_exact) = (Path::parse(&wanted.path), wanted.path_type.as_deref() == Some("Exact"));
-                let is_same =
-                    |other: &Path| if is_exact { *other == path } else { other.elements().eq(path.elements()) };
-                if routes.iter().any(|route| route.is_exact == is_exact && is_same(&route.path)) {
-                    shadowed.push(format!("{}{}", rule.host, wanted.path));
-                } else {
-                    routes.push(Route { path: path.into_owned(), is_exact, backend: resolve(&wanted.backend) });
+                let (mut path, is_exact) = (Path::parse(&wanted.path), wanted.path_type.as_deref() == Some("Exact"));
+                path.0.retain(|segment| is_exact || !segment.is_empty());
+                match routes.entry(Reverse(Route { is_exact, length: path.0.len(), path: path.into_owned() })) {
+                    Entry::Occupied(_) => shadowed.push(format!("{}{}", rule.host, wanted.path)),
+                    Entry::Vacant(free) => _ = free.insert(resolve(&wanted.backend)),
                 }
             }
-            routes.sort_by_key(|route| Reverse((route.is_exact, route.path.elements().count())));
         }
         if let Some(backend) = spec.default_backend.as_deref().map(resolve) {
             let hosts = spec.rules.iter().map(|rule| &*rule.host).chain(spec.rules.is_empty().then_some(ANY_HOST));
@@ -94,11 +94,11 @@ impl<B: Clone> Routes<B> {
 
     /// `host` is in lower case, and has no port.
     pub fn find(&self, host: &str, path: &Path) -> Option<&B> {
-        let matches =
-            |route: &&Route<B>| if route.is_exact { route.path == *path } else { path.starts_with(&route.path) };
-        let ruled = patterns_for(host).find_map(|pattern| self.by_host.get(&*pattern)?.iter().find(matches));
+        let matches = |route: &Route| if route.is_exact { route.path == *path } else { path.starts_with(&route.path) };
+        let ruled = patterns_for(host)
+            .find_map(|pattern| self.by_host.get(&*pattern)?.iter().find(|(route, _)| matches(&route.0)));
         let by_default = || patterns_for(host).find_map(|pattern| self.defaults.get(&*pattern));
-        ruled.map(|route| &route.backend).or_else(by_default).or(self.last_resort.as_ref())
+        ruled.map(|(_, backend)| backend).or_else(by_default).or(self.last_resort.as_ref())
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a whole pod requests, and is limited to.
 
+use std::collections::BTreeMap;
+
 use coracle_api::core::{Container, ContainerStatus, Pod, PodSpec, ResourceRequirements};
 
 use crate::Resources;
@@ -22,7 +24,8 @@ impl Resources {
 
     /// Like [`Resources::requested_by`], with `unstated` for each resource of which a container says nothing.
     pub fn requested_or(pod: &Pod, unstated: &Self) -> Self {
-        let mut total = at_peak(&pod.spec, |container| container_requests(pod, container, unstated));
+        let sizes = ActualSizes::of(pod);
+        let mut total = at_peak(&pod.spec, |container| container_requests(&sizes, container, unstated));
         if let Some(pod_level) = &pod.spec.resources {
             total.assign(&pod_level.requests);
         }
@@ -37,10 +40,11 @@ impl Resources {
 
     /// The same, but a container that is being resized counts for the larger of its sizes.
     pub(crate) fn limits_held_by(pod: &Pod) -> Self {
+        let sizes = ActualSizes::of(pod);
         Self::total_limits(pod, |container| {
-            let actual = actual_size(pod, container).map(|(_, actual)| &actual.limits);
+            let actual = sizes.get(container).map(|(_, actual)| &actual.limits);
             let mut limits =
-                Self::from(actual.filter(|_| is_resize_refused(pod)).unwrap_or(&container.resources.limits));
+                Self::from(actual.filter(|_| sizes.is_resize_refused).unwrap_or(&container.resources.limits));
             limits.raise_to(&actual.map(Self::from).unwrap_or_default());
             limits
         })
@@ -63,11 +67,14 @@ impl Resources {
 fn at_peak(spec: &PodSpec, amount: impl Fn(&Container) -> Resources) -> Resources {
     let (mut running, mut peak) = (Resources::default(), Resources::default());
     for container in &spec.init_containers {
-        let mut with_it = amount(container);
-        with_it += &running;
-        peak.raise_to(&with_it);
+        let mut own = amount(container);
         if is_sidecar(container) {
-            running = with_it;
+            running += &own;
+        } else {
+            // What it does not ask for itself is at its peak later.
+            let other = own.other.keys().map(|name| (name.clone(), running.of(name))).collect();
+            own += &Resources { other, ..running };
+            peak.raise_to(&own);
         }
     }
     for container in &spec.containers {
@@ -78,26 +85,40 @@ fn at_peak(spec: &PodSpec, amount: impl Fn(&Container) -> Resources) -> Resource
 }
 
 /// While it is being resized a container counts for the larger of its sizes, unless the node has refused the new one.
-fn container_requests(pod: &Pod, container: &Container, unstated: &Resources) -> Resources {
+fn container_requests(sizes: &ActualSizes, container: &Container, unstated: &Resources) -> Resources {
     let mut requests = unstated.clone();
-    let Some((status, actual)) = actual_size(pod, container) else {
+    let Some((status, actual)) = sizes.get(container) else {
         requests.assign(&container.resources.requests);
         return requests;
     };
-    requests.assign(if is_resize_refused(pod) { &actual.requests } else { &container.resources.requests });
+    requests.assign(if sizes.is_resize_refused { &actual.requests } else { &container.resources.requests });
     requests.raise_to(&Resources::from(&actual.requests));
     requests.raise_to(&Resources::from(&status.allocated_resources));
     requests
 }
 
-fn actual_size<'a>(pod: &'a Pod, container: &Container) -> Option<(&'a ContainerStatus, &'a ResourceRequirements)> {
-    let mut statuses = pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses);
-    let status = statuses.find(|status| status.name == container.name)?;
-    Some((status, status.resources.as_ref()?))
+/// What the node reports of a pod's containers.
+struct ActualSizes<'a> {
+    by_name: BTreeMap<&'a str, &'a ContainerStatus>,
+    is_resize_refused: bool,
 }
 
-fn is_resize_refused(pod: &Pod) -> bool {
-    pod.status.conditions.iter().any(|it| it.r#type == "PodResizePending" && it.reason == "Infeasible")
+impl<'a> ActualSizes<'a> {
+    fn of(Pod { status, .. }: &'a Pod) -> Self {
+        let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+        Self {
+            by_name: statuses.rev().map(|status| (status.name.as_str(), status)).collect(),
+            is_resize_refused: status
+                .conditions
+                .iter()
+                .any(|it| it.r#type == "PodResizePending" && it.reason == "Infeasible"),
+        }
+    }
+
+    fn get(&self, container: &Container) -> Option<(&'a ContainerStatus, &'a ResourceRequirements)> {
+        let status = *self.by_name.get(container.name.as_str())?;
+        Some((status, status.resources.as_ref()?))
+    }
 }
 
 #[cfg(test)]

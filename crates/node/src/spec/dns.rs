@@ -1,5 +1,6 @@
 //! A pod's `/etc/resolv.conf`.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use coracle_api::core::Pod;
@@ -43,8 +44,9 @@ pub fn resolv_conf(pod: &Pod, config: &Config, hosts_own: &str) -> String {
     if let Some(added) = &pod.spec.dns_config {
         resolver.servers.extend_from_slice(&added.nameservers);
         resolver.searches.extend_from_slice(&added.searches);
-        for option in &added.options {
-            resolver.options.retain(|old| old.split(':').next() != Some(&option.name));
+        let last: BTreeMap<_, _> = added.options.iter().map(|option| (&*option.name, option)).collect();
+        resolver.options.retain(|old| !old.split(':').next().is_some_and(|name| last.contains_key(name)));
+        for option in added.options.iter().filter(|option| std::ptr::eq(last[&*option.name], *option)) {
             resolver.options.push(match option.value.as_deref() {
                 None | Some("") => option.name.clone(),
                 Some(value) => format!("{}:{value}", option.name),

@@ -6,11 +6,16 @@ use coracle_api::{
     AnyKind, ApiError, Quantity,
     core::{Container, LimitRange, LimitRangeItem, PersistentVolumeClaim, Pod, PodSpec, ResourceRequirements},
 };
+use coracle_rules::is_sidecar;
+
+use coracle_kinds::check::MAX_FINDINGS;
 
 use super::{Change, Plugin};
 use crate::pipeline::Call;
 
 const ANNOTATION: &str = "kubernetes.io/limit-ranger";
+/// Defaults multiply with containers. They stop at the limit on annotations, past which the pod is invalid anyway.
+const MAX_NAMED_BYTES: usize = 256 << 10;
 
 type Amounts = BTreeMap<String, Quantity>;
 
@@ -20,7 +25,9 @@ impl Plugin for LimitRanger {
     fn mutate(&self, call: &Call, change: Change, object: &mut dyn AnyKind) -> Result<(), ApiError> {
         let ranges = ranges(call, change, object)?;
         if let Some(pod) = object.downcast_mut() {
-            ranges.iter().for_each(|range| give_defaults(pod, range));
+            for range in &ranges {
+                give_defaults(pod, range).map_err(|cause| call.forbid(pod, cause))?;
+            }
         }
         Ok(())
     }
@@ -53,11 +60,11 @@ fn ranges(call: &Call, change: Change, object: &dyn AnyKind) -> Result<Vec<Limit
     if applies { call.pipeline.catalog.list(call.namespace) } else { Ok(Vec::new()) }
 }
 
-fn give_defaults(pod: &mut Pod, range: &LimitRange) {
+fn give_defaults(pod: &mut Pod, range: &LimitRange) -> Result<(), String> {
     let limits = || range.spec.limits.iter().filter(|limit| limit.r#type == "Container");
     let requests: Amounts = limits().flat_map(|limit| limit.default_request.clone()).collect();
     let limits: Amounts = limits().flat_map(|limit| limit.default.clone()).collect();
-    let mut notes = Vec::new();
+    let (mut notes, mut named_bytes) = (Vec::new(), 0);
     for (kind, containers) in
         [("container", &mut pod.spec.containers), ("init container", &mut pod.spec.init_containers)]
     {
@@ -66,6 +73,11 @@ fn give_defaults(pod: &mut Pod, range: &LimitRange) {
                 [("request", &mut resources.requests, &requests), ("limit", &mut resources.limits, &limits)]
             {
                 let missing = Vec::from_iter(defaults.keys().filter(|key| !amounts.contains_key(*key)).cloned());
+                named_bytes += missing.iter().map(String::len).sum::<usize>();
+                if named_bytes > MAX_NAMED_BYTES {
+                    let range = &range.metadata.name;
+                    return Err(format!("LimitRange {range} gives it more defaults than an annotation can name"));
+                }
                 amounts.extend(missing.iter().map(|key| (key.clone(), defaults[key])));
                 notes.extend((!missing.is_empty()).then(|| format!("{} {what} for {kind} {name}", missing.join(", "))));
             }
@@ -74,6 +86,7 @@ fn give_defaults(pod: &mut Pod, range: &LimitRange) {
     if !notes.is_empty() {
         pod.metadata.annotations.insert(ANNOTATION.into(), format!("LimitRanger plugin set: {}", notes.join("; ")));
     }
+    Ok(())
 }
 
 fn breaches(limit: &LimitRangeItem, object: &dyn AnyKind) -> Vec<String> {
@@ -81,7 +94,10 @@ fn breaches(limit: &LimitRangeItem, object: &dyn AnyKind) -> Vec<String> {
     match (&*limit.r#type, object.downcast_ref::<Pod>(), object.downcast_ref::<PersistentVolumeClaim>()) {
         ("Container", Some(Pod { spec, .. }), _) => {
             let resources = spec.containers.iter().chain(&spec.init_containers).map(|it| &it.resources);
-            resources.flat_map(|resources| of(&resources.requests, Some(&resources.limits))).collect()
+            resources
+                .flat_map(|resources| of(&resources.requests, Some(&resources.limits)))
+                .take(MAX_FINDINGS)
+                .collect()
         }
         ("Pod", Some(Pod { spec, .. }), _) => {
             let (requests, limits) = (total(spec, |it| &it.requests), total(spec, |it| &it.limits));
@@ -95,7 +111,7 @@ fn breaches(limit: &LimitRangeItem, object: &dyn AnyKind) -> Vec<String> {
 /// The most that a pod needs at one time. Init containers run one by one, beside the sidecars started before them.
 fn total(spec: &PodSpec, part: fn(&ResourceRequirements) -> &Amounts) -> Amounts {
     let (mut running, mut peak) = (Amounts::new(), Amounts::new());
-    let inits = spec.init_containers.iter().map(|it| (it, it.restart_policy.as_deref() == Some("Always")));
+    let inits = spec.init_containers.iter().map(|it| (it, is_sidecar(it)));
     for (container, stays) in inits.chain(spec.containers.iter().map(|it| (it, true))) {
         for (name, amount) in part(&container.resources) {
             let sum = running.get(name).map_or(*amount, |running| *running + *amount);

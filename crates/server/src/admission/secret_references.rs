@@ -1,5 +1,7 @@
 //! The Secrets that a pod names, which its service account may restrict and its node may read.
 
+use std::collections::BTreeSet;
+
 use coracle_api::core::{EnvFromSource, EnvVar, PodSpec, ServiceAccount, VolumeSource};
 
 pub fn all(spec: &PodSpec) -> impl Iterator<Item = &String> {
@@ -12,7 +14,8 @@ pub fn all(spec: &PodSpec) -> impl Iterator<Item = &String> {
 pub fn check_listed(spec: &PodSpec, account: &ServiceAccount) -> Result<(), String> {
     let mounted = spec.volumes.iter().filter_map(|volume| Some(&volume.volume_source.secret.as_ref()?.secret_name));
     check_among_secrets(mounted.chain(of_containers(spec)), account)?;
-    let unlisted = spec.image_pull_secrets.iter().find(|secret| !account.image_pull_secrets.contains(secret));
+    let listed = BTreeSet::from_iter(account.image_pull_secrets.iter().map(|secret| &secret.name));
+    let unlisted = spec.image_pull_secrets.iter().find(|secret| !listed.contains(&secret.name));
     unlisted.map_or(Ok(()), |secret| Err(refusal("imagePullSecret", &secret.name, account)))
 }
 
@@ -24,7 +27,8 @@ fn check_among_secrets<'a>(
     mut names: impl Iterator<Item = &'a String>,
     account: &ServiceAccount,
 ) -> Result<(), String> {
-    let unlisted = names.find(|name| !account.secrets.iter().any(|listed| listed.name == **name));
+    let listed = BTreeSet::from_iter(account.secrets.iter().map(|secret| &secret.name));
+    let unlisted = names.find(|name| !listed.contains(name));
     unlisted.map_or(Ok(()), |name| Err(refusal("secret", name, account)))
 }
 

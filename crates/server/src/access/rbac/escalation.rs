@@ -13,6 +13,8 @@ use crate::{
 
 /// A few short lists in one rule multiply to any number of permissions, and each must be looked for.
 const MAX_COMPARED: usize = 100_000;
+/// Each is looked for among the entries of all rules that the user holds, who may have written those too.
+const MAX_COMPARISONS: usize = 200_000_000;
 const MAX_LISTED: usize = 20;
 
 impl Call<'_> {
@@ -58,11 +60,15 @@ impl Call<'_> {
 
     fn check_held(&self, granted: &[PolicyRule]) -> Result<(), String> {
         let permissions = || granted.iter().flat_map(Permission::all_of);
-        if permissions().nth(MAX_COMPARED).is_some() {
+        let count = permissions().take(MAX_COMPARED + 1).count();
+        if count > MAX_COMPARED {
             return Err(format!("granting more than {MAX_COMPARED} permissions at once takes escalate or bind"));
         }
         let user = &self.caller.user;
         let Holdings { rules, missing } = self.pipeline.access.rbac.holdings(user, self.namespace);
+        if count * rules.iter().map(entries).sum::<usize>() > MAX_COMPARISONS {
+            return Err(format!("granting {count} permissions while holding so many takes escalate or bind"));
+        }
         let lacking = permissions().filter(|permission| !rules.iter().any(|rule| permission.is_granted_by(rule)));
         let mut lines = Vec::from_iter(lacking.take(MAX_LISTED).map(|permission| permission.to_string()));
         if lines.is_empty() {
@@ -75,6 +81,10 @@ impl Call<'_> {
             "user {name:?} (groups=[{groups}]) is attempting to grant RBAC permissions not currently held:\n{lines}"
         ))
     }
+}
+
+fn entries(PolicyRule { verbs, api_groups, resources, resource_names, non_resource_urls }: &PolicyRule) -> usize {
+    [verbs, api_groups, resources, resource_names, non_resource_urls].iter().map(|list| list.len()).sum()
 }
 
 fn is_aggregated(role: &dyn AnyKind) -> bool {

@@ -11,6 +11,9 @@ use coracle_pki::Identity;
 
 use crate::access::derived::Index;
 
+/// These names have no limit of their own, and a binding's stand in the reason of each of its subjects.
+const MAX_QUOTED_NAME: usize = 253;
+
 /// By namespace, which is empty for the cluster's scope, and then by name. Looking up allocates nothing.
 struct Scoped<T>(HashMap<String, HashMap<String, T>>);
 
@@ -92,8 +95,8 @@ impl AnyBinding for ClusterRoleBinding {
 
 /// One binding as it concerns one subject.
 pub struct Grant {
-    binding: Box<str>,
-    pub role: RoleRef,
+    binding: Arc<str>,
+    pub role: Arc<RoleRef>,
     /// What a decision that rests on it says.
     pub reason: Arc<str>,
 }
@@ -129,26 +132,32 @@ impl<K: AnyBinding> Index for Bindings<K> {
         let (role, subjects) = binding.decode().map(K::into_parts).unwrap_or_default();
         let (kind, namespace) = (K::RESOURCE.kind, binding.namespace());
         let within = |name: &str, namespace: &str| match namespace {
-            "" => name.to_owned(),
-            _ => format!("{name}/{namespace}"),
+            "" => format!("{name:.MAX_QUOTED_NAME$}"),
+            _ => format!("{name:.MAX_QUOTED_NAME$}/{namespace}"),
         };
+        let (by, of) = (within(binding.name(), namespace), within(&role.name, ""));
+        let (binding, role) = (Arc::<str>::from(binding.name()), Arc::new(role));
         for subject in subjects {
             let Some((shelf, name)) = self.shelf(&subject, namespace) else { continue };
             let home = if subject.kind == "ServiceAccount" { home(&subject, namespace) } else { "" };
-            let (by, to) = (within(binding.name(), namespace), within(&subject.name, home));
-            let reason =
-                format!("RBAC: allowed by {kind} {by:?} of {} {:?} to {} {to:?}", role.kind, role.name, subject.kind);
-            let grant = Grant { binding: binding.name().into(), role: role.clone(), reason: reason.into() };
-            shelf.entry(namespace, &name).push(grant);
+            let to = within(&subject.name, home);
+            let reason = format!("RBAC: allowed by {kind} {by:?} of {} {of:?} to {} {to:?}", role.kind, subject.kind);
+            let grant = Grant { binding: binding.clone(), role: role.clone(), reason: reason.into() };
+            let grants = shelf.entry(namespace, &name);
+            // A subject that is listed again gains nothing.
+            if grants.last().is_none_or(|last| !Arc::ptr_eq(&last.binding, &binding)) {
+                grants.push(grant);
+            }
         }
     }
 
     fn remove(&mut self, binding: &Object) {
         let ((_, subjects), namespace) = (binding.decode().map(K::into_parts).unwrap_or_default(), binding.namespace());
+        let own = binding.name();
         for subject in subjects {
             let Some((shelf, name)) = self.shelf(&subject, namespace) else { continue };
             let grants = shelf.entry(namespace, &name);
-            grants.retain(|grant| &*grant.binding != binding.name());
+            grants.retain(|grant| &*grant.binding != own);
             if grants.is_empty() {
                 shelf.remove(namespace, &name);
             }
