@@ -7,6 +7,7 @@ mod attributes;
 mod tree;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
@@ -27,11 +28,14 @@ const WRITE_BUFFER_BYTES: u64 = 128 << 10;
 
 /// Unpacks `archive` into `folder`. `below` are the layers that it will lie on, highest first.
 pub fn unpack(archive: &mut dyn Read, folder: &Path, below: &[PathBuf]) -> io::Result<()> {
-    let mut unpacker = Unpacker { layer: Tree::open(folder)?, below, folder_times: Vec::new() };
+    let mut unpacker = Unpacker { layer: Tree::open(folder)?, below, folder_times: BTreeMap::new() };
     let allowance = Cell::new(MAX_HEADER_BYTES);
     for entry in tar::Archive::new(Metered { inner: archive, allowance: &allowance }).entries()? {
         let mut entry = entry?;
-        allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
+        // The size of a sparse file includes holes, which the archive does not hold.
+        let stored =
+            if entry.header().entry_type().is_gnu_sparse() { entry.header().entry_size()? } else { entry.size() };
+        allowance.set(stored.saturating_add(MAX_HEADER_BYTES));
         let path = normalize(&entry.path()?);
         unpacker.add(&path, &mut entry).map_err(|error| explain(&path, error))?;
     }
@@ -77,7 +81,7 @@ struct Unpacker<'a> {
     layer: Tree,
     below: &'a [PathBuf],
     /// Set last, because adding to a folder changes its time.
-    folder_times: Vec<(PathBuf, i64)>,
+    folder_times: BTreeMap<PathBuf, i64>,
 }
 
 impl Unpacker<'_> {
@@ -104,7 +108,7 @@ impl Unpacker<'_> {
         // Old archives mark a folder by a slash at the end alone.
         if kind.is_dir() || entry.path_bytes().ends_with(b"/") {
             place.ensure_folder()?;
-            self.folder_times.push((path.to_owned(), attributes.modified));
+            self.folder_times.insert(path.to_owned(), attributes.modified);
         } else {
             place.clear()?;
             create(&place, entry)?;

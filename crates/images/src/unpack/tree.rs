@@ -51,7 +51,11 @@ pub struct Place<'n> {
 impl Place<'_> {
     /// A path for the calls that take no folder descriptor. They must not follow a link at its end.
     pub fn path(&self) -> PathBuf {
-        Path::new("/proc/self/fd").join(self.folder.as_raw_fd().to_string()).join(self.name)
+        self.folder_path().join(self.name)
+    }
+
+    fn folder_path(&self) -> PathBuf {
+        Path::new("/proc/self/fd").join(self.folder.as_raw_fd().to_string())
     }
 
     pub fn stat(&self) -> io::Result<Option<Stat>> {
@@ -80,10 +84,15 @@ impl Place<'_> {
     }
 
     pub fn ensure_folder(&self) -> io::Result<()> {
-        let create = || rustix::fs::mkdirat(&self.folder, self.name, Mode::RWXU);
+        let create = || {
+            // Through links an archive could nest folders without end, and removing them recurses. The kernel names no
+            // folder whose path is longer than 4,096 bytes.
+            fs::read_link(self.folder_path())?;
+            io::Result::Ok(rustix::fs::mkdirat(&self.folder, self.name, Mode::RWXU)?)
+        };
         match self.file_type()? {
             Some(FileType::Directory) => Ok(()),
-            None => Ok(create()?),
+            None => create(),
             // What it replaces hid the lower layers, so it must too.
             Some(_) => {
                 self.clear()?;

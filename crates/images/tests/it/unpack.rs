@@ -142,3 +142,49 @@ fn an_oversized_header_is_refused() {
     let layer = Tar::new().pax("comment", &vec![b'x'; 2 << 20]).file("f", "");
     assert!(TestStore::new().add("app", &[layer.bytes()]).unwrap_err().to_string().contains("header is longer"));
 }
+
+#[test]
+fn a_sparse_file_makes_no_room_for_an_oversized_header() {
+    let hole = |header: &mut tar::Header| {
+        let gnu = header.as_gnu_mut().unwrap();
+        gnu.sparse[0].set_offset(1 << 30);
+        gnu.sparse[0].set_length(0);
+        gnu.set_real_size(1 << 30);
+    };
+    let layer = Tar::new().entry(tar::EntryType::GNUSparse, ".", b"", hole).pax("comment", &vec![b'x'; 2 << 20]);
+    let refusal = TestStore::new().add("app", &[layer.file("f", "").bytes()]).unwrap_err();
+    assert!(refusal.to_string().contains("header is longer"), "{refusal}");
+}
+
+#[test]
+fn links_cannot_nest_folders_deeper_than_a_path_can_name() {
+    let nested = |links: usize| {
+        let step = |layer: Tar, number: usize| {
+            let deeper = format!("{number}{}", "/d".repeat(900));
+            let layer = layer.pax("path", deeper.as_bytes()).folder("long", 0o755);
+            layer.pax("linkpath", deeper.as_bytes()).link(Symlink, &(number + 1).to_string(), "long")
+        };
+        let store = TestStore::new();
+        let outcome = store.add("app", &[(0..links).fold(Tar::new(), step).bytes()]);
+        (outcome.map(drop).map_err(|refusal| refusal.to_string().contains("name too long")), store.count("layers"))
+    };
+    assert_eq!([nested(2), nested(30)], [(Ok(()), 1), (Err(true), 0)]);
+}
+
+#[test]
+fn an_image_may_have_500_layers_and_documents_of_8_mib() {
+    let store = TestStore::new();
+    // Each layer is synced, so the limit itself is left to the long form.
+    let layers = |count| vec![layer("f", ""); count];
+    store.add("app", &layers(coracle_testkit::soak(2, 500))).unwrap();
+    assert!(store.add("app", &layers(501)).unwrap_err().to_string().contains("more than 500 layers"));
+
+    let import = |bytes: usize| {
+        let index = r#"[{"Config": "config.json", "RepoTags": ["padded"], "Layers": []}]"#;
+        let index = index.to_owned() + &" ".repeat(bytes - index.len());
+        let archive = Tar::new().file("config.json", crate::fixtures::configuration(&[])).file("manifest.json", index);
+        store.import(&mut archive.bytes().as_slice(), None)
+    };
+    import(8 << 20).unwrap();
+    assert!(import((8 << 20) + 1).unwrap_err().to_string().contains("larger than 8388608 bytes"));
+}
