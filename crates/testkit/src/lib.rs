@@ -12,6 +12,7 @@
 //!
 //! Everything here panics when it fails, since its only callers are tests.
 
+mod boot;
 mod cgroups;
 mod containerd;
 mod daemon;
@@ -24,12 +25,15 @@ mod registry;
 mod rootfs;
 mod suite;
 
+pub use boot::{Boot, started_processes};
+pub use cgroups::Cap;
 pub use containerd::Containerd;
 pub use daemon::Daemon;
-pub use isolation::{isolated, isolated_program, isolated_within};
+pub use isolation::{isolated, isolated_program, isolated_under, isolated_within};
 pub use machine::Machine;
+pub use mounts::enter_empty_root;
 pub use network::NetworkNamespace;
 pub use other_machine::OtherMachine;
 pub use registry::start_registry;
 pub use rootfs::RootFs;
-pub use suite::{SUITE_VARIABLE, in_suite};
+pub use suite::{SOAK_SUITE, SUITE_VARIABLE, in_suite, soak};

@@ -1,9 +1,10 @@
 //! The private machine's view of the file system.
 
-use std::fs;
 use std::path::Path;
+use std::{env, fs, io};
 
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
+use rustix::thread::UnshareFlags;
 
 use crate::Machine;
 
@@ -40,4 +41,17 @@ pub fn replace_system_folders(backing: &Path) {
 pub fn mount_fresh(kind: &str, target: &str) {
     mount(kind, target, kind, MountFlags::empty(), None)
         .unwrap_or_else(|error| panic!("mounting {kind} on {target}: {error}"));
+}
+
+/// Gives the calling thread mounts of its own, and as its root a small empty file system with only `/proc` in it.
+/// Whatever the thread then writes, it writes there. It fails without root.
+pub fn enter_empty_root() -> io::Result<()> {
+    crate::isolation::unshare(UnshareFlags::NEWNS)?;
+    detach_from_host();
+    let root = env::temp_dir();
+    mount("tmpfs", &root, "tmpfs", MountFlags::NODEV, c"size=64m,nr_inodes=50k")?;
+    fs::create_dir(root.join("proc"))?;
+    mount("proc", root.join("proc"), "proc", MountFlags::RDONLY, None)?;
+    rustix::process::chroot(&root)?;
+    env::set_current_dir("/")
 }
