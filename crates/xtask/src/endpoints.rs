@@ -1,7 +1,6 @@
 //! The cost of one change of endpoints: from sending the EndpointSlice until a connection reaches a new endpoint.
 
 use std::{
-    fs,
     io::{Read, Write},
     net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream},
     path::{Path, PathBuf},
@@ -17,7 +16,7 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::{connection::Connection, server::Server};
+use crate::{connection::Connection, processes::cpu_time, server::Server};
 
 const MAX_LATENCY: Duration = Duration::from_millis(20);
 const MAX_GROWTH: f64 = 2.0;
@@ -31,8 +30,6 @@ const WRITERS: u32 = 16;
 const SIDES: [&[Ipv4Addr]; 2] =
     [&[Ipv4Addr::new(10, 200, 0, 11)], &[Ipv4Addr::new(10, 200, 0, 12), Ipv4Addr::new(10, 200, 0, 13)]];
 const PORT: u16 = 8080;
-/// The unit of the times in `/proc`.
-const TICK: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
 pub struct Options {
@@ -105,10 +102,10 @@ fn measure(name: &str, server: &Server, kube_proxy: Option<&Path>, options: &Opt
         };
         // These wait until the proxy has caught up with the new Services.
         change(0).and_then(|_| change(1)).with_context(|| format!("{name} with {to} Services"))?;
-        let (before, start) = (cpu_time(&processes)?, Instant::now());
+        let (before, start) = (cpu_time(&processes), Instant::now());
         let rounds = (0..options.changes as usize).take_while(|_| start.elapsed() < LONGEST_TIMING);
         let mut times = rounds.map(|round| change(round % 2)).collect::<Result<Vec<_>>>()?;
-        let cpu = (cpu_time(&processes)? - before) / times.len() as u32;
+        let cpu = (cpu_time(&processes) - before) / times.len() as u32;
         times.sort_unstable();
         let [median, p99] = [50, 99].map(|percent| times[(times.len() - 1) * percent / 100]);
         println!("{name:<11} {to:>8} {median:>10.1?} {p99:>10.1?} {cpu:>13.1?} {:>8}", times.len());
@@ -175,15 +172,4 @@ fn await_endpoint(service: Ipv4Addr, wanted: &[Ipv4Addr], start: Instant) -> Res
         thread::sleep(start.elapsed() / 20);
     }
     Ok(start.elapsed())
-}
-
-/// That of the API server and the proxy, with the programs that they have run.
-fn cpu_time(processes: &[u32]) -> Result<Duration> {
-    let mut ticks = 0;
-    for id in processes {
-        let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
-        let after_name = stat.rsplit_once(')').context("a process's stat has no name")?.1;
-        ticks += after_name.split_whitespace().skip(11).take(4).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
-    }
-    Ok(TICK * ticks)
 }

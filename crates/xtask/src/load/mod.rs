@@ -12,11 +12,11 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use futures_util::future::try_join_all;
 use http::StatusCode;
-use tokio::{runtime, time::sleep};
+use tokio::time::sleep;
 
 use self::fixtures::{PODS, READERS};
 use crate::{
-    connection::{Connection, User},
+    connection::{Connection, User, block_on},
     server::Server,
 };
 
@@ -82,10 +82,6 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(slowest < MAX_LATENCY, "a 99th percentile is not under {MAX_LATENCY:?}");
     ensure!(growth < MAX_GROWTH_MIB, "memory grew by {MAX_GROWTH_MIB} MiB or more");
     Ok(())
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 async fn flood(user: &User, options: &Options) -> Result<Lists> {
