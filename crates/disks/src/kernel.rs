@@ -9,9 +9,10 @@ const LOOP_GET_STATUS64: u32 = 0x4C05;
 const LOOP_SET_CAPACITY: u32 = 0x4C07;
 const LOOP_CONFIGURE: u32 = 0x4C0A;
 const LOOP_CTL_GET_FREE: u32 = 0x4C82;
-const FIFREEZE: u32 = 0xC004_5877;
-const FITHAW: u32 = 0xC004_5878;
-const EXT4_IOC_RESIZE_FS: u32 = 0x4008_6610;
+// Some processors encode the direction of a request in other bits.
+const FIFREEZE: u32 = libc::_IOWR::<i32>(b'X' as u32, 119) as u32;
+const FITHAW: u32 = libc::_IOWR::<i32>(b'X' as u32, 120) as u32;
+const EXT4_IOC_RESIZE_FS: u32 = libc::_IOW::<u64>(b'f' as u32, 16) as u32;
 
 const AUTOCLEAR: u32 = 4;
 /// Keeps the data from being cached twice. The kernel drops the flag where the file does not allow it.
