@@ -4,10 +4,10 @@ use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use coracle_api::{
-    ApiError,
+    ApiError, DecodeError,
+    document::{Document, suggestion},
     request::{Action, PatchType, Request, ResourceName, Target, WriteOptions},
     table::{RESOURCES, Resource},
-    yaml,
 };
 use coracle_client::Client;
 use serde_json::Value;
@@ -19,9 +19,8 @@ const RETRY_PAUSES_MS: [u64; 6] = [5, 20, 75, 200, 700, 2000];
 
 #[derive(Debug)]
 pub struct Manifest {
-    /// Says where it came from, in errors.
-    source: String,
-    body: Value,
+    file: String,
+    document: Document,
 }
 
 /// Reads a file, or the YAML and JSON files of a folder in the order of their names.
@@ -53,39 +52,41 @@ fn is_manifest(file: &Path) -> bool {
 }
 
 pub fn parse(file: &str, text: &[u8]) -> Result<Vec<Manifest>> {
-    let mut manifests = Vec::new();
-    for (index, mut document) in yaml::parse_all(text).with_context(|| file.to_owned())?.into_iter().enumerate() {
-        let source = format!("{file}, document {}", index + 1);
-        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-        let bodies = match document.get_mut("items") {
-            Some(Value::Array(items)) if is_list => std::mem::take(items),
-            _ => vec![document],
-        };
-        for body in bodies {
-            let manifest = Manifest { source: source.clone(), body };
-            manifest.check().context(source.clone())?;
-            manifests.push(manifest);
-        }
-    }
-    Ok(manifests)
+    let documents = Document::read_all(text).with_context(|| file.to_owned())?;
+    let checked = |document| {
+        let manifest = Manifest { file: file.into(), document };
+        manifest.check().with_context(|| file.to_owned()).map(|()| manifest)
+    };
+    documents.into_iter().flat_map(Document::into_items).map(checked).collect()
 }
 
 impl Manifest {
-    fn text(&self, pointer: &str) -> Result<&str> {
-        let found = self.body.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
-        found.with_context(|| format!("{} is missing or is not text", pointer[1..].replace('/', ".")))
+    fn text(&self, pointer: &str) -> Result<&str, DecodeError> {
+        let found = self.document.value.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
+        let path = pointer[1..].replace('/', ".");
+        found.ok_or_else(|| self.document.mistake(&path, format_args!("{path} is missing or is not text")))
     }
 
     /// What can be told before the server runs. Only it knows the kinds of the groups that are not built in.
-    fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<(), DecodeError> {
         let (api_version, kind) = (self.text("/apiVersion")?, self.text("/kind")?);
-        let is_built_in = !api_version.contains('.') || RESOURCES.iter().any(|it| it.api_version() == api_version);
-        ensure!(!is_built_in || Resource::of_kind(api_version, kind).is_some(), self.unknown_kind());
+        let of_version = || RESOURCES.iter().filter(|it| it.api_version() == api_version);
+        match Resource::of_kind(api_version, kind).and_then(|resource| resource.message.blank()) {
+            Some(mut object) => self.document.fill(&mut *object)?,
+            None if api_version.contains('.') && of_version().next().is_none() => {}
+            None => {
+                let hint = suggestion(kind, of_version().map(|it| it.kind));
+                return Err(self.document.mistake("kind", format_args!("{}{hint}", self.unknown_kind())));
+            }
+        }
+        if let Some(repetition) = self.document.repetition() {
+            tracing::warn!("{}: {repetition}, and the last one counts", self.file);
+        }
         self.text("/metadata/name").map(drop)
     }
 
     fn unknown_kind(&self) -> ApiError {
-        let (kind, api_version) = (&self.body["kind"], &self.body["apiVersion"]);
+        let (kind, api_version) = (&self.document.value["kind"], &self.document.value["apiVersion"]);
         ApiError::new(404, "NotFound", format!("the API has no kind {kind} in {api_version}"))
     }
 
@@ -107,19 +108,21 @@ impl Manifest {
 
     async fn apply(&self, client: &Client) -> Result<()> {
         let options = WriteOptions { force: true, ..WriteOptions::default() };
-        let action = Action::Patch(PatchType::Apply, self.body.to_string().into(), options);
+        let action = Action::Patch(PatchType::Apply, self.document.value.to_string().into(), options);
         Ok(client.call(Request { target: self.target(client).await?, action }).await.map(drop)?)
     }
 }
 
 /// Applies each manifest on the server's side, namespaces and definitions first, and takes over the fields that it sets.
 pub async fn apply(client: &Client, mut manifests: Vec<Manifest>) -> Result<()> {
-    manifests.sort_by_key(|it| it.body["kind"] != "Namespace" && it.body["kind"] != "CustomResourceDefinition");
+    manifests.sort_by_key(|it| !matches!(it.text("/kind"), Ok("Namespace" | "CustomResourceDefinition")));
     for manifest in manifests {
         let mut pauses = RETRY_PAUSES_MS.into_iter();
         while let Err(error) = manifest.apply(client).await {
             let may_pass = error.downcast_ref().is_some_and(|it: &ApiError| matches!(it.code(), 403 | 404));
-            let Some(pause) = pauses.next().filter(|_| may_pass) else { return Err(error.context(manifest.source)) };
+            let Some(pause) = pauses.next().filter(|_| may_pass) else {
+                return Err(manifest.document.blame(format_args!("{error:#}"))).context(manifest.file);
+            };
             tokio::time::sleep(Duration::from_millis(pause)).await;
         }
     }
@@ -153,17 +156,47 @@ mod tests {
         assert_eq!(names, ["p", "shop"]);
     }
 
+    const MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  text: |\n    één\n    twee\n";
+
     #[test]
-    fn errors_name_the_file_and_the_cause() {
+    fn a_manifest_means_the_same_however_it_was_saved() {
+        let utf16 = |order: fn(u16) -> [u8; 2]| format!("\u{feff}{MAP}").encode_utf16().flat_map(order).collect();
+        let saved: [Vec<u8>; 6] = [
+            MAP.replace('\n', "\r\n").into(),
+            format!("\u{feff}# Title\n\n---\n{MAP}...\n").into(),
+            format!("---\n~\n---\n\u{feff}{MAP}---\n# The end").into(),
+            MAP.replace("  name: a\n", "  name: b \t\n  name: a\n").into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ];
+        let values = |text: &[u8]| Vec::from_iter(parse("a", text).unwrap().into_iter().map(|it| it.document.value));
+        assert_eq!(values(MAP.as_bytes())[0]["data"]["text"], "één\ntwee\n");
+        saved.iter().for_each(|text| assert_eq!(values(text), values(MAP.as_bytes())));
+    }
+
+    #[test]
+    fn errors_name_the_file_the_line_and_the_cause() {
+        let changed = |old, new| Vec::from(format!("{MAP}---\n# Empty\n---\n{}", MAP.replace(old, new)));
+        let pod = "apiVersion: v1\n  kind: Pod\n  spec:\n    containers:\n    - name: a\n    - name: b\n      imag: c";
         let cases = [
-            ("apiVersion: v1\nkind: Pod\n", "web.yaml, document 1: metadata.name is missing"),
-            ("apiVersion: v1\nkind: Pood\n", "no kind \"Pood\""),
-            ("just words", "apiVersion is missing"),
-            ("a: 1\n b: [\n", "line 2"),
+            (changed("  name: a", "  labels: {}"), "line 14: metadata.name is missing"),
+            (
+                changed("ConfigMap", "Configmap"),
+                "line 13: the API has no kind \"Configmap\" in \"v1\"; did you mean `ConfigMap`?",
+            ),
+            (changed("data:\n  text", "dta:\n  text"), "line 16: unknown field \"dta\""),
+            (changed("  text", "  a.b/port: 80\n  text"), "line 17: invalid type: integer `80`, expected a string"),
+            (changed("  name", "\u{a0}\u{a0}name"), "line 15: \"\\u{a0}\\u{a0}name\" is indented with something else"),
+            (changed("kind: ", "kind:\u{a0}"), "line 13 has a no-break space"),
+            (changed("  name", "\tname"), "line 15"),
+            (MAP.repeat(2).into(), "line 9: key \"apiVersion\" already set; is a line `---` missing?"),
+            (format!("kind: List\nitems:\n- {pod}").into(), "line 9: unknown field \"spec.containers[1].imag\""),
+            (b"kind: Pod\n# caf\xe9\n".into(), "line 2: the text is not UTF-8"),
+            (b"just words".into(), "line 1: apiVersion is missing"),
         ];
         for (text, expected) in cases {
-            let error = format!("{:#}", parse("web.yaml", text.as_bytes()).unwrap_err());
-            assert!(error.starts_with("web.yaml") && error.contains(expected), "{error}");
+            let error = format!("{:#}", parse("web.yaml", &text).unwrap_err());
+            assert!(error.starts_with("web.yaml: ") && error.contains(expected), "{error} lacks {expected}");
         }
     }
 }

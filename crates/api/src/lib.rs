@@ -6,6 +6,7 @@
 
 mod budget;
 pub mod custom;
+pub mod document;
 mod error;
 pub mod json;
 mod message;

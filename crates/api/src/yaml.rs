@@ -45,7 +45,7 @@ fn invalid(cause: serde_saphyr::Error) -> DecodeError {
     DecodeError::new(format!("error converting YAML to JSON: {cause}"))
 }
 
-fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
+pub(crate) fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
         duplicate_keys: duplicate_keys,
         legacy_octal_numbers: true,

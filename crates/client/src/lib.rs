@@ -6,11 +6,13 @@
 
 mod backoff;
 mod client;
+pub mod clock;
 mod collection;
 mod discovery;
 mod events;
 mod https;
 mod informer;
+mod panics;
 mod queue;
 #[cfg(test)]
 mod scripted;
@@ -23,5 +25,6 @@ pub use discovery::{Discovery, Served};
 pub use events::{Recorder, reference, reference_to};
 pub use https::{Claim, Servers, to_http};
 pub use informer::{Cache, Entry, Index, Informers, Key};
+pub use panics::{Panicked, caught, restarting};
 pub use queue::{QueueFigures, QueueTotals, Work, WorkQueue};
 pub use typed::Api;

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::hash::Hash;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_api::core::{ObjectReference, Secret};
 use coracle_api::meta::DeleteOptions;
 use coracle_api::request::{self, Body, Reply, Request, ResourceName, Target};
 use coracle_api::{ApiError, Kind, Object, Revision, json};
-use coracle_client::{Client, Informers, Patch, Recorder, Selection, Work, WorkQueue};
+use coracle_client::{Client, Informers, Patch, Recorder, Selection, Work, WorkQueue, clock};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use crate::plan::{Action, Event, Failure, Note, Operation, Plan};
@@ -21,6 +25,13 @@ use crate::plan::{Action, Event, Failure, Note, Operation, Plan};
 /// How many keys of one controller are worked on at once, and how many requests each may have under way.
 const WORKERS: usize = 32;
 const REQUESTS: usize = 16;
+/// How many its keys may have under way together. That fills the store's commits, and more would only make every other
+/// client of the server wait behind them.
+const ALL_REQUESTS: usize = 48;
+/// Work that takes this long waits for something outside, such as a webhook that hangs. It then makes room for the
+/// work on other objects, up to `MOST_WORKERS` in all.
+const STUCK: Duration = Duration::from_millis(500);
+const MOST_WORKERS: usize = 512;
 
 /// The part of a controller that gathers what its planner needs to see.
 pub trait Controller: Send + Sync + Sized + 'static {
@@ -61,22 +72,27 @@ pub struct Executor {
     pub informers: Informers,
     name: &'static str,
     recorder: Recorder,
+    requests: Semaphore,
 }
 
 impl Executor {
     /// `name` is the source of the controller's events.
     pub fn new(name: &'static str, client: Client, informers: Informers) -> Self {
-        Self { recorder: Recorder::new(client.clone(), name, ""), client, informers, name }
+        let (recorder, requests) = (Recorder::new(client.clone(), name, ""), Semaphore::new(ALL_REQUESTS));
+        Self { client, informers, name, recorder, requests }
     }
 
     /// Works on the queue until this future is dropped. A panic costs only one attempt at one key.
     pub async fn run<C: Controller>(self, controller: C, queue: WorkQueue<C::Key>) {
         queue.publish(self.name.trim_end_matches("-controller").replace('-', "_"));
         let (shared, mut workers) = (Arc::new((self, controller, queue)), JoinSet::new());
+        let (mut jumps, mut room) = (clock::jumps(), WORKERS);
         loop {
             tokio::select! {
-                Some(_) = workers.join_next() => {}
-                work = shared.2.next(), if workers.len() < WORKERS => {
+                Ok(()) = jumps.changed() => shared.2.end_delays(),
+                Some(_) = workers.join_next() => room = if workers.len() < WORKERS { WORKERS } else { room },
+                () = sleep(STUCK), if workers.len() >= room && room < MOST_WORKERS => room += WORKERS,
+                work = shared.2.next(), if workers.len() < room => {
                     let shared = shared.clone();
                     workers.spawn(async move {
                         let (executor, controller, queue) = &*shared;
@@ -89,13 +105,16 @@ impl Executor {
     }
 
     async fn work<C: Controller>(&self, controller: &C, queue: &WorkQueue<C::Key>, work: Work<C::Key>) {
-        let key = work.key();
+        let (key, jumps) = (work.key(), clock::jumps());
         let outcome = match controller.plan(key).await {
             Ok(plan) => {
                 tracing::debug!(actions = plan.stages.iter().map(Vec::len).sum::<usize>(), "planned");
                 if let Some(time) = plan.wake_at {
                     let delay = Timestamp::now().duration_until(time.timestamp());
                     queue.add_after(key.clone(), delay.try_into().unwrap_or_default());
+                    if jumps.has_changed().unwrap_or_default() {
+                        queue.add(key.clone());
+                    }
                 }
                 self.execute(plan).await
             }
@@ -152,7 +171,7 @@ impl Executor {
 
     async fn perform(&self, action: Action, subject: &ObjectReference) -> Result<(ResourceName, Revision), Halt> {
         let Action { target, operation, on_success, on_failure, events } = action;
-        let written = self.send(&target, operation).await;
+        let written = self.in_turn(pin!(self.send(&target, operation))).await;
         let written = written.map_err(|error| Halt::new(&discreet(error, &target), on_failure));
         if let Err(Halt::Failed(Failure { note: Some(note), error })) = &written {
             self.recorder.warning(subject.clone(), note.reason, format!("{}{error}", note.message));
@@ -164,6 +183,13 @@ impl Executor {
         }
         self.record(events, subject);
         Ok((target.resource, written.map(|object| object.revision()).unwrap_or_default()))
+    }
+
+    async fn in_turn<F: Future + Unpin>(&self, mut request: F) -> F::Output {
+        let turn = self.requests.acquire().await;
+        let prompt = timeout(STUCK, &mut request).await;
+        drop(turn);
+        if let Ok(answer) = prompt { answer } else { request.await }
     }
 
     fn record(&self, events: Vec<Event>, subject: &ObjectReference) {

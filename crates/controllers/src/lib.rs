@@ -44,12 +44,16 @@ mod templates;
 #[cfg(test)]
 mod testing;
 mod token_secrets;
+mod waits;
+
+use std::any::Any;
+use std::time::Duration;
 
 use coracle_api::apps::ReplicaSet;
 use coracle_client::{Cache, Client, Entry, Informers, Key, Selection, WorkQueue};
 use coracle_pki::Keys;
 use tokio::sync::oneshot;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use self::catalog::Catalog;
@@ -58,6 +62,8 @@ use self::executor::Executor;
 use self::furnishings::{DefaultAccount, RootCa};
 use self::ownership::Members;
 use self::pods::{PodState, PodsByNode};
+
+const AFTER_PANIC: Duration = Duration::from_secs(30);
 
 /// What the controllers need to know to let machines in.
 #[derive(Clone, Default)]
@@ -69,7 +75,8 @@ pub struct Cluster {
     pub shared_settings: String,
 }
 
-/// Runs all controllers until `shutdown` is cancelled.
+/// Runs all controllers until `shutdown` is cancelled. A panic in the work on an object costs one attempt. Any other is
+/// passed on, since the controllers share their caches and must all be started afresh.
 ///
 /// `client_for` is given the name of each controller's service account in `kube-system`, which is the one that it has
 /// upstream. `keys` sign approved requests and the tokens in Secrets, and name the authority that pods trust.
@@ -146,8 +153,23 @@ pub async fn run(
     tasks.spawn(disruption::run(executor("disruption-controller"), catalog.clone(), pods.cache.clone()));
     tasks.spawn(namespace::run(executor("namespace-controller"), catalog, terminating));
 
-    shutdown.cancelled().await;
+    let panic = shutdown.run_until_cancelled(outlast_panic(&mut tasks)).await;
     tasks.shutdown().await;
+    if let Some(panic) = panic {
+        std::panic::resume_unwind(panic);
+    }
+}
+
+/// Returns some time after a controller has ended in a panic. The others go on for that long, so a fault that comes
+/// back at every start takes little from them.
+async fn outlast_panic(tasks: &mut JoinSet<()>) -> Box<dyn Any + Send> {
+    while let Some(ended) = tasks.join_next().await {
+        if let Err(Ok(panic)) = ended.map_err(JoinError::try_into_panic) {
+            tokio::time::sleep(AFTER_PANIC).await;
+            return panic;
+        }
+    }
+    std::future::pending().await
 }
 
 /// Waits until the cache has an entry. A controller sets up what is costly only then.

@@ -2,9 +2,9 @@
 
 use std::{env, ffi::OsString, fs};
 
-use anyhow::{Context, Result, anyhow, bail};
-use clap::{CommandFactory, Parser, parser::ValueSource};
-use coracle_api::yaml;
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Arg, CommandFactory, Parser, error::ContextKind, parser::ValueSource};
+use coracle_api::document::{Document, suggestion};
 use serde_json::Value;
 
 use crate::cli::{Cli, Command};
@@ -31,43 +31,67 @@ pub fn parse_arguments_over(cluster_settings: Option<&str>) -> Result<Cli> {
 
 /// Adds to `arguments` the settings that they lack.
 fn merge(arguments: &mut Vec<OsString>, text: &[u8]) -> Result<Cli> {
-    let mut settings = match yaml::parse(text)? {
-        (_, Some(complaint)) => bail!(complaint),
-        (Value::Object(settings), _) => settings,
-        (Value::Null, _) => Default::default(),
-        _ => bail!("expected settings such as `port: 7443`"),
-    };
-    let (program, matches) = (Cli::command(), Cli::command().try_get_matches_from(&*arguments)?);
+    let document = Document::read_settings(text)?;
+    let settings = document.value.as_object();
+    let settings = settings.ok_or_else(|| document.mistake("", "expected settings such as `port: 7443`"))?;
+    let (mut program, matches) = (Cli::command(), Cli::command().try_get_matches_from(&*arguments)?);
+    program.build();
     let (command, given) = matches.subcommand().context("there is no command")?;
-    // One file serves `doctor` and the command that it is asked about.
-    if command == "doctor" {
-        let takes = |command: &str, flag: &str| {
-            let mut flags = program.find_subcommand(command).into_iter().flat_map(|it| it.get_arguments());
-            flags.any(|it| it.get_id().as_str().replace('_', "-") == flag)
-        };
-        settings.retain(|flag, _| takes("doctor", flag) || !(takes("up", flag) || takes("join", flag)));
-    }
-    let is_given = |flag: &str| {
-        let known = given.ids().find(|id| id.as_str().replace('_', "-") == flag);
-        known.is_some_and(|id| given.value_source(id.as_str()) != Some(ValueSource::DefaultValue))
+    let flags_of = |command: &str| {
+        let flags = program.find_subcommand(command).into_iter().flat_map(|it| it.get_arguments());
+        flags.filter(|flag| !matches!(name(flag), "help" | "config"))
     };
-    for (flag, value) in settings.iter().filter(|(flag, _)| !is_given(flag)) {
-        for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
-            match value {
-                Value::Bool(false) | Value::Null if given.ids().any(|id| id.as_str().replace('_', "-") == *flag) => {}
-                Value::Bool(_) | Value::Null => arguments.push(format!("--{flag}").into()),
-                Value::String(url) if flag == "url" && command == "join" => arguments.push(url.into()),
-                Value::String(text) => arguments.push(format!("--{flag}={text}").into()),
-                Value::Number(number) => arguments.push(format!("--{flag}={number}").into()),
-                Value::Object(_) if flag == "simulate" => arguments.push(format!("--{flag}={value}").into()),
-                Value::Array(_) | Value::Object(_) => bail!("{flag:?} takes a plain value or a list of them"),
-            }
+    // One file serves `doctor` and the command that it is asked about.
+    let others = || ["up", "join"].into_iter().filter(|_| command == "doctor").flat_map(flags_of);
+    for (key, value) in settings {
+        let is_named =
+            |flag: &&Arg| name(flag) == key || flag.get_all_aliases().is_some_and(|all| all.contains(&&**key));
+        let Some(flag) = flags_of(command).find(is_named) else {
+            let known = flags_of(command).chain(others()).map(name);
+            let hint = || format!("`{command}` has no setting `{key}`{}", suggestion(key, known));
+            ensure!(others().any(|flag| is_named(&flag)), document.mistake(key, hint()));
+            continue;
+        };
+        if given.value_source(flag.get_id().as_str()).is_some_and(|source| source != ValueSource::DefaultValue) {
+            continue;
+        }
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        for (index, value) in values.iter().enumerate() {
+            let path = format!("{key}[{index}]");
+            let argument = argument(flag, value, document.spelling(&path));
+            arguments.extend(argument.map_err(|cause| document.mistake(&path, cause))?.map(OsString::from));
         }
     }
     Cli::try_parse_from(&*arguments).map_err(|error| {
         let explained = error.to_string();
-        anyhow!("{}", explained.trim_start_matches("error: ").split("\nUsage:").next().unwrap_or_default().trim_end())
+        let cause = explained.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+        match flag.trim_start_matches('-').split(' ').next().filter(|key| settings.contains_key(*key)) {
+            Some(key) => document.mistake(key, cause).into(),
+            None => anyhow!("{cause}"),
+        }
     })
+}
+
+fn name(flag: &Arg) -> &str {
+    flag.get_long().unwrap_or(flag.get_id().as_str())
+}
+
+/// What the command line would have for one value. A name such as `1.10` or `no` is taken as it is spelt.
+fn argument(flag: &Arg, value: &Value, spelling: Option<&str>) -> Result<Option<String>, String> {
+    let name = name(flag);
+    let text = match value {
+        Value::Null => return Ok(None),
+        Value::Bool(is_on) if !flag.get_action().takes_values() => return Ok(is_on.then(|| format!("--{name}"))),
+        Value::Bool(_) | Value::Number(_) => spelling.map_or_else(|| value.to_string(), String::from),
+        Value::Object(_) if name == "simulate" => value.to_string(),
+        Value::String(text) => match flag.get_value_delimiter() {
+            Some(comma) => Vec::from_iter(text.split(comma).map(str::trim)).join(&comma.to_string()),
+            None => text.clone(),
+        },
+        Value::Array(_) | Value::Object(_) => return Err(format!("`{name}` takes a plain value or a list of them")),
+    };
+    Ok(Some(if flag.is_positional() { text } else { format!("--{name}={text}") }))
 }
 
 #[cfg(test)]
@@ -78,7 +102,7 @@ mod tests {
     fn up(line: &str, file: &str) -> Result<Up> {
         match merge(&mut line.split(' ').map(Into::into).collect(), file.as_bytes())?.command {
             Command::Up(up) => Ok(*up),
-            other => bail!("{other:?}"),
+            other => panic!("{other:?}"),
         }
     }
 
@@ -89,8 +113,35 @@ mod tests {
     }
 
     #[test]
-    fn a_misspelt_key_is_an_error_that_suggests_the_right_one() {
-        let error = up("coracle up", "withuot: node").unwrap_err().to_string();
-        assert!(error.contains("withuot") && error.contains("--without"), "{error}");
+    fn a_value_means_what_it_would_as_a_flag() {
+        for (file, flags) in [
+            ("node-name: 1.10", "--node-name=1.10"),
+            ("node-name: no", "--node-name=no"),
+            ("apply: [010, 1e3]", "--apply=010 --apply=1e3"),
+            ("without: node, dns", "--without=node,dns"),
+            ("tls-san:\n# - a\nexample: yes", "--example"),
+            ("---\ncluster-cidr: 10.1.0.0/16\n---\n", "--pod-cidr=10.1.0.0/16"),
+        ] {
+            let [from_file, from_flags] = [up("coracle up", file), up(&format!("coracle up {flags}"), "# Nothing")];
+            assert_eq!(format!("{:?}", from_file.unwrap()), format!("{:?}", from_flags.unwrap()));
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line_and_a_misspelt_key_with_the_right_one() {
+        for (second_line, expected) in [
+            ("withuot: node", "`up` has no setting `withuot`; did you mean `without`?"),
+            ("nodeName: a", "did you mean `node-name`?"),
+            ("TLS_SAN: []", "did you mean `tls-san`?"),
+            ("--port: 1", "did you mean `port`?"),
+            ("config: other.yaml", "no setting `config`"),
+            ("port: 70000", "invalid value '70000'"),
+            ("port: {number: 1}", "takes a plain value"),
+            ("example: no", "already set"),
+            ("--- {port: 1}", "a second document"),
+        ] {
+            let error = up("coracle up", &format!("example: no\n{second_line}")).unwrap_err().to_string();
+            assert!(error.starts_with("line 2: ") && error.contains(expected), "{error}");
+        }
     }
 }

@@ -6,14 +6,15 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use coracle_admin::process::Claim;
 use coracle_membership::{Application, Member, token::JoinToken};
-use tokio_util::sync::CancellationToken;
+use coracle_node::{SERVER_PATIENCE, Stopper};
+use tokio::time::timeout;
 
 use crate::{
     address,
     cli::{Command, LogFlags, Part},
     config_file,
     data_dir::DataDir,
-    node,
+    ingress, node,
     node_flags::NodeFlags,
     signals, systemd,
 };
@@ -40,7 +41,7 @@ pub struct Join {
 
 pub async fn run(data_dir: &DataDir, options: Join) -> Result<()> {
     options.log.start();
-    let (stop, program) = (signals::stop_token()?, env::current_exe());
+    let (stopper, program) = (signals::stopper()?, env::current_exe());
     ensure!(options.without.iter().all(|part| part.is_of_network()), "join can leave out only parts of the network");
     ensure!(coracle_node::require_root().is_ok(), "running a node needs root; use sudo");
     let is_server = data_dir.kubeconfig().exists();
@@ -52,18 +53,24 @@ pub async fn run(data_dir: &DataDir, options: Join) -> Result<()> {
     let name = options.node.enrolment.name();
     let application =
         Application { data_dir: data_dir.path(), name: &name, url: options.url.as_deref(), token: token.as_ref() };
-    let moved_to = stop.run_until_cancelled(run_node(data_dir, application, stop.clone())).await;
+    let change = stopper.now.run_until_cancelled(run_node(data_dir, application, stopper.clone())).await;
     drop(claim);
-    match moved_to.transpose()?.flatten() {
-        Some(moved_to) => address::start_over(&program?, moved_to).map(|never| match never {}),
+    match change.transpose()?.flatten() {
+        Some(change) => address::start_over(&program?, &change).map(|never| match never {}),
         None => Ok(()),
     }
 }
 
-/// Returns the machine's new address if that is why it has ended.
-async fn run_node(data_dir: &DataDir, application: Application<'_>, stop: CancellationToken) -> Result<Option<IpAddr>> {
+/// Says what has changed, if it has ended to follow that.
+async fn run_node(data_dir: &DataDir, application: Application<'_>, stopper: Stopper) -> Result<Option<String>> {
     let member = Member::open(application).await?;
-    let Command::Join(options) = config_file::parse_arguments_over(member.settings().await?.as_deref())?.command else {
+    let (last_settings, mut fetching) = (member.last_settings()?, Box::pin(member.settings()));
+    let (settings, is_confirmed) = match (timeout(SERVER_PATIENCE, &mut fetching).await, last_settings) {
+        (Ok(fetched), _) => (fetched?, true),
+        (Err(_), None) => ((&mut fetching).await?, true),
+        (Err(_), Some(last)) => (last, false),
+    };
+    let Command::Join(options) = config_file::parse_arguments_over(Some(&settings))?.command else {
         bail!("the command line has changed");
     };
     let mut config = node::config(data_dir, &options.node, &options.without)?;
@@ -78,14 +85,18 @@ async fn run_node(data_dir: &DataDir, application: Application<'_>, stop: Cancel
     let (client, network_client) = (member.client.clone(), member.network_client.clone());
     let names = config.addresses().iter().map(IpAddr::to_string).chain([name.clone()]).collect();
     let (tls, upkeep) = member.upkeep(names)?;
-    let ingress = coracle_ingress::serve(network_client.clone(), &name);
-    let node = tokio::spawn(async move { coracle_node::run(config, &tls, client, network_client, stop).await });
+    let ingress = ingress::proxy(network_client.clone(), &name);
+    let node = tokio::spawn(async move { coracle_node::run(config, &tls, client, network_client, stopper).await });
     println!("This machine is the node {name}. Ctrl-C stops Coracle and leaves its pods running.");
     systemd::notify_ready();
+    let other_settings = async { fetching.await.map(|fetched| fetched != settings) };
     tokio::select! {
+        Ok(true) = other_settings, if !is_confirmed => Ok(Some("the cluster's settings have changed".into())),
         ended = node => Ok(ended??).map(|()| None),
         never = upkeep => match never {},
         never = ingress, if !options.without.contains(&Part::Ingress) => match never {},
-        Ok(moved_to) = address::moved_from(own_address), if options.node.network.follows(own_address) => Ok(Some(moved_to)),
+        Ok(moved_to) = address::moved_from(own_address), if options.node.network.follows(own_address) => {
+            Ok(Some(address::moved_to(moved_to)))
+        }
     }
 }

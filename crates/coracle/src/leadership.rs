@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use coracle_client::Client;
+use coracle_client::{Client, restarting};
 use coracle_controllers::election::Candidate;
 use tokio::time::timeout;
 
@@ -22,11 +22,11 @@ impl Leadership {
         Self { identity, candidates: Vec::new() }
     }
 
-    /// Runs `work` whenever this server holds the Lease.
+    /// Runs `work` whenever this server holds the Lease, and afresh after a panic.
     pub fn run<Start, Work>(
         &mut self,
         client: &Client,
-        lease: &str,
+        lease: &'static str,
         work: Start,
     ) -> impl Future<Output = Result<()>> + use<Start, Work>
     where
@@ -37,8 +37,8 @@ impl Leadership {
         self.candidates.extend(candidate.clone());
         async move {
             match candidate {
-                Some(candidate) => candidate.lead(work).await,
-                None => work().await,
+                Some(candidate) => restarting(lease, || candidate.lead(&work)).await,
+                None => restarting(lease, work).await,
             }
             Ok(())
         }

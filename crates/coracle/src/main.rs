@@ -2,7 +2,8 @@
 //!
 //! - `cli` and the `*_flags` modules declare the flags, and `config_file` reads them from a file too.
 //! - A command is in the module of its name, except that `restore` is in `backup`.
-//! - `up` opens the server, starts the `parts` and ends with a `welcome`. `join` runs a `node` with no server.
+//! - After its `preparation`, `up` opens the server, starts the `parts` and ends with a `welcome`.
+//! - `join` runs a `node` with no server.
 //! - `leadership` says which of several servers runs the controllers and the scheduler.
 
 mod address;
@@ -11,6 +12,7 @@ mod cli;
 mod cluster;
 mod config_file;
 mod data_dir;
+mod describe;
 mod doctor;
 mod down;
 mod enrolment_flags;
@@ -20,10 +22,12 @@ mod ingress;
 mod join;
 mod kubeconfig;
 mod leadership;
+mod memory;
 mod network_flags;
 mod node;
 mod node_flags;
 mod parts;
+mod preparation;
 mod reset;
 mod resource_flags;
 mod scheduler;
@@ -46,8 +50,8 @@ use crate::{
     data_dir::DataDir,
 };
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// The deepest YAML that is accepted overflows the usual 2 MiB in a debug build. Only the pages that are used cost memory.
+const STACK_BYTES: usize = 8 << 20;
 
 fn main() -> ExitCode {
     // Pod supervisors are this program too, and must branch off before any thread starts.
@@ -63,7 +67,7 @@ fn run(Cli { data_dir, command }: Cli) -> Result<ExitCode> {
         Command::Up(_) | Command::Join(_) => runtime::Builder::new_multi_thread(),
         _ => runtime::Builder::new_current_thread(),
     };
-    let runtime = builder.enable_all().build()?;
+    let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).on_thread_park(memory::give_back).build()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Up(options) => up::run(&DataDir::new(data_dir)?, *options).await?,
@@ -78,7 +82,8 @@ fn run(Cli { data_dir, command }: Cli) -> Result<ExitCode> {
             Command::Restore(options) => backup::restore(&DataDir::new(data_dir)?, options).await?,
             Command::Image(command) => image::run(&DataDir::new(data_dir)?, command).await?,
             Command::Secrets(command) => secrets::run(&DataDir::new(data_dir)?, command)?,
-            Command::ExampleServer => coracle_admin::example::serve(signals::stop_token()?.cancelled()).await?,
+            Command::DescribeCommands => describe::run(),
+            Command::ExampleServer => coracle_admin::example::serve(signals::stopper()?.now.cancelled()).await?,
         }
         Ok(ExitCode::SUCCESS)
     });

@@ -12,7 +12,7 @@ pub struct ResourceFlags {
     #[arg(long, env = "CORACLE_SYSTEM_RESERVED", value_name = "RESOURCE=AMOUNT", value_delimiter = ',')]
     system_reserved: Vec<Reservation>,
 
-    /// The most processes and threads that one pod may have
+    /// The most processes and threads that one pod may have [default: a quarter of the machine's, up to 32768]
     #[arg(long, env = "CORACLE_POD_MAX_PIDS", value_name = "COUNT", value_parser = value_parser!(u64).range(1..))]
     pod_max_pids: Option<u64>,
 

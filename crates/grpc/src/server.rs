@@ -1,6 +1,6 @@
 //! The answering side.
 
-use std::{collections::HashMap, convert::Infallible, io, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, io, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, Stream, future::BoxFuture};
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
@@ -10,6 +10,11 @@ use tonic::{Request, Response, Status, body::Body, server::Grpc};
 use tonic_prost::ProstCodec;
 
 use crate::{Message, Method, authority};
+
+/// Further clients wait in the kernel's backlog.
+const MOST_CONNECTIONS: usize = 256;
+/// Accepting fails while the process is out of descriptors, and trying again at once would spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 type Handler = Box<dyn Fn(http::Request<Incoming>) -> BoxFuture<'static, http::Response<Body>> + Send + Sync>;
 
@@ -62,12 +67,18 @@ impl Routes {
         self
     }
 
-    /// Answers until the listener fails. Dropping the future closes the connections too.
+    /// Answers until the future is dropped, which closes the connections too.
     pub async fn serve(self, listener: UnixListener) -> io::Result<Infallible> {
         let routes = Arc::new(self);
         let mut connections = JoinSet::new();
         loop {
-            let (stream, _) = listener.accept().await?;
+            while connections.len() >= MOST_CONNECTIONS {
+                connections.join_next().await;
+            }
+            let Ok((stream, _)) = listener.accept().await else {
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            };
             let (reader, writer) = stream.into_split();
             let stream = tokio::io::join(authority::mended(reader), writer);
             while connections.try_join_next().is_some() {}

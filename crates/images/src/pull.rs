@@ -24,7 +24,8 @@ const PARALLEL_DOWNLOADS: usize = 3;
 pub(crate) struct Pulls {
     images: InFlight<(Reference, Credential), Pull>,
     registries: InFlight<Endpoint, OnceCell<Registry>>,
-    layers: InFlight<Digest, Mutex<()>>,
+    /// By host too, or a registry that stalls would hold up the same layer from one that works.
+    layers: InFlight<(String, Digest), Mutex<()>>,
 }
 
 #[derive(Default)]
@@ -89,7 +90,7 @@ impl ImageStore {
         let shared_registry = self.pulls.registries.join(endpoint.clone());
         let registry = shared_registry.get_or_try_init(|| blocking(move || Registry::new(endpoint))).await?;
 
-        let (digest, document) = registry.document(name).await?;
+        let (digest, document) = registry.first_document(name).await?;
         if let Some(mut present) = self.get(name)?.filter(|image| image.digest == Some(digest)) {
             if present.is_open_to(puller) {
                 return Ok(present);
@@ -157,7 +158,7 @@ impl ImageStore {
         chain_id: Digest,
         meter: Arc<Meter>,
     ) -> Result<Option<Download>> {
-        let claim = self.pulls.layers.join(chain_id).lock_owned().await;
+        let claim = self.pulls.layers.join((registry.host().into(), chain_id)).lock_owned().await;
         if self.has_layer(chain_id) {
             meter.advance(blob.size);
             return Ok(None);

@@ -50,7 +50,7 @@ impl Registries {
     /// A file that does not exist sets nothing.
     pub fn read(file: &Path) -> Result<Self> {
         let action = format!("read {}", file.display());
-        let text = match std::fs::read_to_string(file) {
+        let text = match std::fs::read(file) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             text => text.doing(&action)?,
         };
@@ -61,12 +61,12 @@ impl Registries {
         Ok(registries)
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &[u8]) -> Result<Self, String> {
         // The lines after the first quote the file, which holds passwords.
         let first_line = |error: serde_saphyr::Error| {
             error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1)
         };
-        let hosts: Option<BTreeMap<String, Settings>> = serde_saphyr::from_str(text).map_err(first_line)?;
+        let hosts: Option<BTreeMap<String, Settings>> = serde_saphyr::from_reader(text).map_err(first_line)?;
         let registries = Self(hosts.unwrap_or_default());
         for (host, settings) in &registries.0 {
             if host == ANY && *settings != (Settings { mirrors: settings.mirrors.clone(), ..Settings::default() }) {
@@ -139,7 +139,7 @@ mod tests {
                     if let Credential::Basic { username, .. } = it.credential { username + "@" } else { "".into() };
                 format!("{}://{user}{}/{}", if it.is_plain { "http" } else { "https" }, it.host, it.prefix)
             };
-            let endpoints = Registries::parse(text).unwrap().endpoints(registry, credential);
+            let endpoints = Registries::parse(text.as_bytes()).unwrap().endpoints(registry, credential);
             assert_eq!(Vec::from_iter(endpoints.into_iter().map(url)).join(" "), expected);
         }
     }
@@ -152,7 +152,7 @@ mod tests {
             ("a.test: {mirrors: ['ftp://b.test']}", "is not an address"),
             ("'*': {password: hunter2}", "can only have mirrors"),
         ] {
-            let error = Registries::parse(text).err().unwrap();
+            let error = Registries::parse(text.as_bytes()).err().unwrap();
             assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
         }
     }

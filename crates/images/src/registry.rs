@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use oci_client::RegistryOperation;
 use oci_client::client::{BlobResponse, Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::{
@@ -29,6 +30,10 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const MANIFEST_TIMEOUT: Duration = Duration::from_secs(90);
 /// Before each retry. They start over whenever a download has got further.
 const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_secs(1), Duration::from_secs(4)];
+/// For one blob, however far each has got.
+const MOST_RETRIES: usize = 100;
+/// A proxy may answer with a whole page, and the cause goes into a pod's status.
+const LONGEST_CAUSE: usize = 1024;
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
 const MANIFEST_TYPES: &[&str] =
     &[OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE];
@@ -110,14 +115,23 @@ impl Registry {
         Ok(Self { client, auth, endpoint: Arc::new(endpoint) })
     }
 
-    /// The document that `name` leads to, with its digest.
-    pub async fn document(&self, name: &Reference) -> Result<(Digest, Document)> {
+    pub fn host(&self) -> &str {
+        &self.endpoint.host
+    }
+
+    /// Logs in, and gives the document that `name` leads to, with its digest.
+    pub async fn first_document(&self, name: &Reference) -> Result<(Digest, Document)> {
+        self.document(name, true).await
+    }
+
+    async fn document(&self, name: &Reference, logs_in: bool) -> Result<(Digest, Document)> {
         let (remote, action) = (self.remote(name), format!("fetch the manifest of {name}"));
+        let late = |_| failed(&action, format!("the registry has not delivered it within {MANIFEST_TIMEOUT:?}"));
         let mut pauses = PAUSES.into_iter();
         let bytes = loop {
-            let request = self.client.pull_manifest_raw(&remote, &self.auth, MANIFEST_TYPES);
-            match judged(tokio::time::timeout(MANIFEST_TIMEOUT, request).await.doing(&action)?, &action) {
-                Ok((bytes, _)) => break bytes,
+            let request = self.ask_for_document(&remote, logs_in, &action);
+            match tokio::time::timeout(MANIFEST_TIMEOUT, request).await.map_err(late)? {
+                Ok(bytes) => break bytes,
                 // A mirror that is in trouble is passed over at once.
                 Err(setback) => setback.wait(pauses.next().filter(|_| !self.endpoint.is_mirror)).await?,
             }
@@ -129,12 +143,32 @@ impl Registry {
         Ok((digest, Document::parse(&bytes)?))
     }
 
+    /// The client would log in by itself, but it hides a failure of that behind the 401 that follows.
+    async fn ask_for_document(
+        &self,
+        remote: &oci_client::Reference,
+        logs_in: bool,
+        action: &str,
+    ) -> Result<Vec<u8>, Setback> {
+        let login =
+            if logs_in { self.client.auth(remote, &self.auth, RegistryOperation::Pull).await } else { Ok(None) };
+        if let Err(OciDistributionError::RequestError(_)) = login {
+            return judged(login.map(|_| Vec::new()), action);
+        }
+        match (self.client.pull_manifest_raw(remote, &self.auth, MANIFEST_TYPES).await, login) {
+            (Err(refusal @ OciDistributionError::UnauthorizedError { .. }), Err(cause)) => {
+                Err(failed(action, format!("{refusal}, since no token was given: {cause}")).into())
+            }
+            (answer, _) => judged(answer.map(|(bytes, _)| bytes.into()), action),
+        }
+    }
+
     /// Follows indexes down to the manifest for this machine.
     pub async fn manifest(&self, name: &Reference, mut document: Document) -> Result<Manifest> {
         for _ in 0..MAX_INDEX_DEPTH {
             match document {
                 Document::Manifest(manifest) => return Ok(manifest),
-                Document::Index(entry) => (_, document) = self.document(&name.at(entry.digest)).await?,
+                Document::Index(entry) => (_, document) = self.document(&name.at(entry.digest), false).await?,
             }
         }
         Err(nested_too_deeply())
@@ -165,12 +199,12 @@ impl Registry {
     ) -> Result<()> {
         let action = format!("download {} of {name}", blob.digest);
         let mut transfer = Transfer { target, meter, hasher: Hasher::default(), received: 0 };
-        let (mut pauses, mut reached) = (PAUSES.into_iter(), 0);
+        let (mut pauses, mut reached, mut retries) = (PAUSES.into_iter(), 0, 0..MOST_RETRIES);
         while let Err(setback) = self.resume(name, blob, &mut transfer, &action).await {
             if transfer.received > reached {
                 (pauses, reached) = (PAUSES.into_iter(), transfer.received);
             }
-            setback.wait(pauses.next()).await?;
+            setback.wait(retries.next().and(pauses.next())).await?;
         }
         transfer.target.flush().await.doing(&action)?;
         blob.digest.verify(transfer.hasher.finish())
@@ -244,7 +278,16 @@ fn judged<T>(result: Result<T, OciDistributionError>, action: &str) -> Result<T,
         Err(OciDistributionError::RequestError(error)) => !error.is_connect() && !error.is_builder(),
         _ => false,
     };
-    result.doing(action).map_err(|error| Setback { error, may_pass })
+    let worded = |error| match error {
+        Error::Failed { cause, .. } => failed(action, cause),
+        other => other,
+    };
+    result.doing(action).map_err(|error| Setback { error: worded(error), may_pass })
+}
+
+fn failed(action: &str, mut cause: String) -> Error {
+    cause.truncate(cause.floor_char_boundary(LONGEST_CAUSE));
+    Error::Failed { action: action.into(), cause }
 }
 
 fn read_authorities(file: &Path) -> Result<Vec<Certificate>> {

@@ -7,11 +7,11 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use coracle_streams::shares::descriptors;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustix::net::sockopt;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -33,7 +33,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const MOST_STREAMS: u32 = 128;
 const MOST_HEADER_BYTES: u32 = 64 << 10;
-const WANTED_DESCRIPTORS: u64 = 1 << 16;
+const WANTED_DESCRIPTORS: usize = 1 << 16;
 const BACKLOG: u32 = 4096;
 /// Accepting fails while the process is out of descriptors, and trying again at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -89,13 +89,7 @@ impl Listeners {
 /// How many connections there may be, and how many requests. A connection takes a descriptor and a request up to two,
 /// and half of all descriptors are left to the rest of the program however many clients come.
 fn capacity() -> usize {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.map_or(WANTED_DESCRIPTORS, |most| most.min(WANTED_DESCRIPTORS));
-    let available = match current.filter(|&current| current < wanted) {
-        Some(current) if setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_err() => current,
-        _ => wanted,
-    };
-    available as usize / 6
+    descriptors().min(WANTED_DESCRIPTORS) / 6
 }
 
 /// Listens on every address of both families, or of IPv4 where the kernel has no IPv6.

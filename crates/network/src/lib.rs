@@ -45,6 +45,11 @@ pub use network::{Network, PodName, tear_down};
 pub use overlay::{INGRESS_MARK, PORT as OVERLAY_PORT};
 pub use preflight::{check_overlay, preflight};
 
+/// Runs [`blocking`] work that is done afresh after a failure, and counts a panic as one.
+async fn attempt(work: impl FnOnce() -> std::io::Result<()> + Send + 'static) -> std::io::Result<()> {
+    coracle_client::caught(blocking(work)).await.map_err(std::io::Error::other)?
+}
+
 /// Runs netlink calls, which wait for locks in the kernel, off the threads of the runtime.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {

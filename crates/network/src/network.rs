@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use coracle_api::networking::ServiceCIDR;
 use coracle_api::{Kind, Object, core, discovery};
-use coracle_client::{Cache, Client, Informers, Recorder, Selection};
+use coracle_client::{Cache, Client, Informers, Recorder, Selection, restarting};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -158,7 +158,8 @@ impl Network {
         }
         let serve_dns = async {
             let Some(server) = &dns_server else { return pending().await };
-            tokio::join!(server.run(), dns::keep_service(&client, services, config.dns_address)).0
+            let keep_service = || dns::keep_service(&client, services, config.dns_address);
+            tokio::join!(server.run(), restarting("the keeper of the DNS Service", keep_service)).0
         };
         let proxy = Proxy {
             config: config.clone(),
@@ -174,7 +175,8 @@ impl Network {
             services: services.clone(),
             recorder: recorder.clone(),
         };
-        let balancer = Balancer { config, client: &client, informers, recorder: &recorder, catalog, services, slices };
+        let balance =
+            || Balancer { config, client: &client, informers, recorder: &recorder, catalog, services, slices }.run();
         let enforce = self.policies.run(config, &client, informers, || self.attached(), proxy.dns_server);
         tokio::select! {
             ended = proxy.run() => ended.map_err(failed_to("follow the kernel's network settings")),
@@ -187,7 +189,7 @@ impl Network {
             }
             never = serve_dns => Ok(never),
             never = health_checks.run(), if config.runs(Part::ServiceProxy) => Ok(never),
-            never = balancer.run() => Ok(never),
+            never = restarting("the load balancer", balance) => Ok(never),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::frontend::{Backends, Frontend, Host, Protocol};
 use crate::netlink::Socket;
 use crate::pods::PodNetwork;
 use crate::table::Tables;
-use crate::{Config, blocking, dns, links, routes};
+use crate::{Config, attempt, dns, links, routes};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 
@@ -105,7 +105,7 @@ impl Proxy {
         loop {
             let this = self.clone();
             let restore = move || routes::restore(&this.config, &this.service_ranges()?, this.pods.as_deref());
-            if let Err(error) = blocking(restore).await {
+            if let Err(error) = attempt(restore).await {
                 tracing::warn!("cannot restore the routes into the cluster: {error}");
                 tokio::time::sleep(RETRY.delay(failures)).await;
                 failures += 1;
@@ -122,7 +122,7 @@ impl Proxy {
     async fn take_until_done(self: &Arc<Self>, mut step: Step) {
         for failures in 0.. {
             let this = self.clone();
-            let Err(error) = blocking(move || this.take(step)).await else { return };
+            let Err(error) = attempt(move || this.take(step)).await else { return };
             tracing::warn!("cannot update the nftables table, so it will be written afresh: {error}");
             tokio::time::sleep(RETRY.delay(failures)).await;
             step = Step::ReplaceAll;

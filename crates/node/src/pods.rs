@@ -5,20 +5,22 @@ mod resize;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use coracle_api::core::{Node, Pod};
-use coracle_api::{ApiError, Object};
-use coracle_client::{Backoff, Entry, Key, WorkQueue};
+use coracle_api::{ApiError, Object, Time};
+use coracle_client::{Backoff, Entry, Key, WorkQueue, caught, reference_to};
 use tokio::sync::watch;
 use tokio::task::{Id, JoinSet};
+use tokio::time::timeout_at;
 
 use crate::admission::{self, Claim};
 use crate::context::Context;
 use crate::lifecycle::{Allocation, Rejection};
 pub use crate::pod_cache::PodCache;
 use crate::pod_cache::Standing;
-use crate::registration::OwnNode;
+use crate::registration::{self, OwnNode};
+use crate::static_pods::is_static_uid;
 use crate::{cleanup, worker};
 
 /// A controller replaces a failed pod at once, so failing each replacement at once would fill the store with them.
@@ -55,12 +57,24 @@ impl Dispatcher {
 
     /// Never returns.
     pub async fn run(mut self) {
-        self.pods.synced().await;
-        self.take_stock();
+        let mut has_server = timeout_at(self.node.server_due, self.pods.synced()).await.is_ok();
+        self.take_stock(|uid| has_server || is_static_uid(uid));
+        let queue = self.queue.clone();
+        let wake = move |key: &Key| queue.add(key.clone());
+        if has_server {
+            self.pods.on_change(wake.clone())
+        } else {
+            self.node.static_pods.on_change(wake.clone())
+        }
         loop {
             tokio::select! {
+                () = self.pods.synced(), if !has_server => {
+                    has_server = true;
+                    self.take_stock(|uid| !is_static_uid(uid));
+                    self.pods.on_change(wake.clone());
+                }
                 work = self.queue.next() => {
-                    if let Err(error) = self.dispatch(work.key()).await {
+                    if let Err(error) = caught(self.dispatch(work.key())).await.unwrap_or_else(|it| Err(it.into())) {
                         tracing::debug!(%error, pod = %work.key(), "cannot admit a pod");
                         work.retry();
                     }
@@ -70,9 +84,11 @@ impl Dispatcher {
         }
     }
 
-    /// Clears away the pods that were deleted while no node ran, and queues the rest in the order of their rights.
-    fn take_stock(&mut self) {
+    /// Of the pods whose uids `counts` accepts, clears away those that were deleted while no node ran, and queues the rest in the
+    /// order of their rights.
+    fn take_stock(&mut self, counts: impl Fn(&str) -> bool) {
         let mut pods = self.pods.entries();
+        pods.retain(|pod| counts(pod.object.meta().uid()));
         let mut orphans = self.adopted.clone();
         orphans.extend(self.node.storage.pod_uids());
         orphans.extend(self.node.network.attached().into_iter().map(|(uid, _)| uid));
@@ -80,7 +96,7 @@ impl Dispatcher {
         for pod in &pods {
             orphans.remove(pod.object.meta().uid());
         }
-        for uid in orphans {
+        for uid in orphans.into_iter().filter(|uid| counts(uid)) {
             self.tasks.spawn(cleanup::remove_pod(self.node.clone(), uid));
         }
         pods.sort_by_key(|pod| {
@@ -89,8 +105,6 @@ impl Dispatcher {
         for pod in pods {
             self.queue.add(pod.key.clone());
         }
-        let queue = self.queue.clone();
-        self.pods.on_change(move |key| queue.add(key.clone()));
     }
 
     async fn dispatch(&mut self, key: &Key) -> Result<(), ApiError> {
@@ -112,7 +126,13 @@ impl Dispatcher {
         }
         let Some(entry) = entry else { return Ok(()) };
         let pod: Pod = entry.object.decode()?;
-        let is_settled = self.adopted.remove(&pod.metadata.uid) || entry.summary != Standing::Active;
+        let is_settled = self.adopted.contains(&pod.metadata.uid) || entry.summary != Standing::Active;
+        if !is_settled && let Some((wait, message)) = self.node.evictions.culprits.lock().hold_on(&pod, Instant::now())
+        {
+            self.node.recorder.warning(reference_to(&pod), "EvictionBackOff", message);
+            self.queue.add_after(key.clone(), wait);
+            return Ok(());
+        }
         let verdict = if is_settled { Ok(Vec::new()) } else { self.judge(&pod, &entry).await? };
         let (rejection, victims) = (verdict.clone().err(), verdict.unwrap_or_default());
         let sandboxes = if is_settled { self.node.sandboxes_of(&pod.metadata.uid) } else { Vec::new() };
@@ -126,6 +146,7 @@ impl Dispatcher {
         let (updates, receiver) = watch::channel(entry.object.clone());
         let worker = worker::run(self.node.clone(), receiver, granted, rejection);
         let task = Some(self.tasks.spawn(preemption::after(self.node.clone(), victims, Box::pin(worker))).id());
+        self.adopted.remove(&uid);
         self.workers.insert(key.clone(), Handle { uid, updates, allocation, claim, task });
         Ok(())
     }
@@ -157,7 +178,12 @@ impl Dispatcher {
             return Ok(Ok(Vec::new()));
         }
         // A rejection is final, so it does not rest on a cache.
-        let mut node = self.node.client.api::<Node>("").get(&self.node.config.name).await?;
+        let (config, has_server) = (&self.node.config, self.pods.is_synced());
+        let mut node = if has_server {
+            self.node.client.api::<Node>("").get(&config.name).await?
+        } else {
+            registration::newborn(config, Time::now())
+        };
         // Static pods, and those that name the node, can be there before its first report.
         if !node.status.allocatable.contains_key("pods") {
             node.status.capacity.extend(self.node.machine.capacity());
@@ -166,6 +192,9 @@ impl Dispatcher {
         self.node.devices.iter().for_each(|devices| devices.expect_in(&mut node));
         let fail_at = SystemTime::now() + self.rejection_delay(&entry.object);
         let Some((reason, message)) = self.refusal(pod, &node, &[]) else { return Ok(Ok(Vec::new())) };
+        if !has_server {
+            return Err(ApiError::unavailable(format_args!("only the Node can settle this: {message}")));
+        }
         Ok(self.preempt_for(pod, &node).ok_or(Rejection { reason, message, fail_at }))
     }
 

@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use coracle_api::Quantity;
 
+/// The most that a pod gets by default, however large the machine.
+const USUAL_POD_PIDS: u64 = 1 << 15;
+
 #[derive(Clone, Debug)]
 pub struct ResourcePolicy {
     pub reserved: Vec<Reservation>,
@@ -76,6 +79,17 @@ impl ResourcePolicy {
 
     pub(crate) fn reserved(&self, resource: &str) -> Quantity {
         self.reserved.iter().filter(|it| it.resource == resource).map(|it| it.amount).sum()
+    }
+
+    /// A pod that forks without end must be stopped by the kernel, since no measurement is quick enough.
+    pub(crate) fn pids_of_pod(&self, most_pids: u64) -> u64 {
+        self.pod_max_pids.unwrap_or((most_pids / 4).clamp(1, USUAL_POD_PIDS))
+    }
+
+    /// Several such pods together must leave some to the machine.
+    pub(crate) fn reserved_pids(&self, most_pids: u64) -> u64 {
+        let is_given = self.reserved.iter().any(|it| it.resource == "pid");
+        if is_given { self.reserved("pid").value().unsigned_abs() } else { most_pids / 8 }
     }
 
     /// The resource of which pods would get nothing, and be evicted as soon as they start.

@@ -14,7 +14,6 @@ use coracle_plugins::registration::CSI_PLUGIN;
 use coracle_volumes::Volumes;
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
 use crate::config::{KUBELET_FOLDER, registries_file};
 use crate::context::Context;
@@ -22,9 +21,13 @@ use crate::devices::Devices;
 use crate::eviction::Monitor;
 use crate::platform::{self, HostStorage, Platform};
 use crate::pods::{Dispatcher, PodCache};
-use crate::registration::enrolment;
+use crate::registration::{LastKnown, enrolment};
+use crate::shutdown::{self, Stopper};
 use crate::usage::machine::pids;
 use crate::{Config, Error, api, host, registration, static_pods};
+
+/// When memory runs out, the kernel kills any pod before the process that could evict one.
+const OOM_SCORE: i32 = -999;
 
 /// Checks that a node can run on this host, and changes nothing.
 pub fn preflight(config: &Config) -> Result<(), Error> {
@@ -42,7 +45,7 @@ pub fn preflight(config: &Config) -> Result<(), Error> {
     Ok(coracle_network::preflight(&config.network())?)
 }
 
-/// Runs a node until `shutdown`, and then returns at once. Its pods keep running, and the next node adopts them.
+/// Runs a node until it is stopped. Unless the host shuts down its pods keep running, and the next node adopts them.
 ///
 /// `tls` is for the node's API, and must verify the certificates that clients show. `client` acts as the node, and
 /// `network_client` as its service proxy and DNS.
@@ -51,17 +54,21 @@ pub async fn run(
     tls: &rustls::ServerConfig,
     client: Client,
     network_client: Client,
-    shutdown: CancellationToken,
+    stopper: Stopper,
 ) -> Result<(), Error> {
-    let _lock = lock_machine()?;
+    let (_lock, _delay) = (lock_machine()?, stopper.delay());
+    coracle_runtime::adjust_oom_score(OOM_SCORE).map_err(coracle_runtime::Error::from)?;
     let listener = listen(&config)?;
     let listener = (listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)))
         .map_err(Error::io("listen for the node API"))?;
     let volumes = Volumes::at(Path::new(KUBELET_FOLDER));
     volumes.mount()?;
     let (informers, network_informers) = (Informers::new(client.clone()), Informers::new(network_client.clone()));
-    let enrolled = shutdown.run_until_cancelled(enrolment::enrol(config, &client, &informers)).await;
-    let Some(config) = enrolled.transpose()? else { return Ok(()) };
+    let last_known = LastKnown::open(&config)?;
+    let config = tokio::select! {
+        enrolled = enrolment::enrol(config, &last_known, &client, &informers) => enrolled?,
+        () = stopper.give_up_starting() => return Ok(()),
+    };
     let gate = api::Gate { client: client.clone(), node_name: config.name.clone() };
     let (machine, runtime, images) = platform::open_runtime(&config).await?;
     let devices = Devices::open()?;
@@ -95,13 +102,21 @@ pub async fn run(
         Err(cause) = plugins.run(Path::new(KUBELET_FOLDER)) => Err(Error::io("look for plugins")(cause)),
         () = storage.manager.clone().run() => Ok(()),
         () = coracle_disks::serve(storage.disks.clone(), node.client.clone(), &node.informers, &node.config.name) => Ok(()),
-        () = shutdown.cancelled() => Ok(()),
+        () = stopper.now.cancelled() => Ok(()),
+        () = shutdown::stop_pods(&stopper, &node, &pods) => {
+            shutdown::sweep(&node, storage.clone()).await;
+            Ok(())
+        }
+        () = last_known.keep(&node, &network_informers) => Ok(()),
         () = registration::keep_registered(&node) => Ok(()),
-        error = enrolment::displacement(&node) => Err(error),
+        error = enrolment::displacement(&node) => {
+            last_known.forget().await;
+            Err(error)
+        }
         () = Dispatcher::new(node.clone(), pods.clone()).run() => Ok(()),
         () = monitor.run() => Ok(()),
-        _ = api::serve(listener, tls, gate, Arc::new(pods), node.runtime.clone(), node.clone()) => Ok(()),
-        ended = network.serve(network_client, &network_informers, &node.informers, shutdown.clone()) => Ok(ended?),
+        _ = api::serve(listener, tls, gate, Arc::new(pods.clone()), node.runtime.clone(), node.clone()) => Ok(()),
+        ended = network.serve(network_client, &network_informers, &node.informers, stopper.now.clone()) => Ok(ended?),
     }
 }
 

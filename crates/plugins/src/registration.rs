@@ -6,12 +6,14 @@ use std::convert::Infallible;
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use coracle_grpc::{Channel, Method, Routes};
+use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -26,6 +28,7 @@ const NOTIFY: Method<Verdict, ()> = Method::new("/pluginregistration.Registratio
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// A socket appears a moment before its plugin listens on it, so the first retry comes soon.
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_secs(120);
 
@@ -110,18 +113,23 @@ impl Registry {
         self
     }
 
-    /// Follows `plugins_registry` in the kubelet's folder. Fails only if that cannot be made or watched.
+    /// Follows `plugins_registry` in the kubelet's folder. Fails only if that cannot be made or watched at first.
     pub async fn run(self, kubelet_folder: &Path) -> io::Result<Infallible> {
         let (registry, folder) = (Arc::new(self), kubelet_folder.join("plugins_registry"));
         // Drivers mount this one with the type `Directory`, so it has to be there.
         make_folder(&kubelet_folder.join("plugins"))?;
+        make_folder(&folder)?;
         let mut watch = FolderWatch::new()?;
         let mut attended = HashMap::<PathBuf, Option<Attended>>::new();
         let mut tasks = JoinSet::new();
         loop {
-            make_folder(&folder)?;
             let mut sockets = HashMap::new();
-            find_sockets(&folder, &watch, &mut sockets)?;
+            // It fails while the process is out of descriptors, which passes.
+            if let Err(error) = make_folder(&folder).and_then(|()| find_sockets(&folder, &watch, &mut sockets)) {
+                tracing::warn!(%error, "cannot look for plugins");
+                tokio::time::sleep(AFTER_FAILURE).await;
+                continue;
+            }
             // A withdrawn socket keeps its empty entry until its task has ended, which holds back a successor.
             for (path, entry) in &mut attended {
                 entry.take_if(|known| sockets.get(path) != Some(&known.identity));
@@ -129,7 +137,13 @@ impl Registry {
             for (path, identity) in sockets {
                 attended.entry(path.clone()).or_insert_with(|| {
                     let withdrawn = CancellationToken::new();
-                    tasks.spawn(registry.clone().attend(path, withdrawn.clone()));
+                    let attending = AssertUnwindSafe(registry.clone().attend(path.clone(), withdrawn.clone()));
+                    tasks.spawn(async move {
+                        if attending.catch_unwind().await.is_err() {
+                            tokio::time::sleep(AFTER_FAILURE).await;
+                        }
+                        path
+                    });
                     Some(Attended { identity, _until_withdrawn: withdrawn.drop_guard() })
                 });
             }
@@ -140,7 +154,7 @@ impl Registry {
         }
     }
 
-    async fn attend(self: Arc<Self>, socket: PathBuf, withdrawn: CancellationToken) -> PathBuf {
+    async fn attend(self: Arc<Self>, socket: PathBuf, withdrawn: CancellationToken) {
         let mut pause = FIRST_RETRY;
         while !withdrawn.is_cancelled() {
             match self.admit(&socket).await {
@@ -158,7 +172,6 @@ impl Registry {
                 }
             }
         }
-        socket
     }
 
     async fn admit(&self, socket: &Path) -> Result<(&dyn Handler, Plugin), String> {

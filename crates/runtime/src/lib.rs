@@ -52,6 +52,7 @@ pub use config::{
     AppArmor, Capabilities, ContainerConfig, ContainerResize, CriSandbox, ExecConfig, HugePages, LogConfig, Mount,
     PidNamespace, Propagation, Resize, Resources, SandboxConfig, SeLinux, Seccomp, Security, Streams, User,
 };
+pub use container::adjust_oom_score;
 pub use device::{Device, DeviceKind, Hook, HookStage};
 pub use embedded::{Embedded, holds_pods, remove_all, remove_all_of};
 pub use error::{Error, Result};

@@ -6,9 +6,9 @@ use coracle_api::{
     ApiError,
     request::{Action, PatchType, Reply, Request, Target, WatchEvent, WatchStream},
 };
-use coracle_client::{Discovery, JsonRead, Transport};
+use coracle_client::{Discovery, JsonRead, Transport, caught};
 use coracle_store::EventKind;
-use futures_util::{StreamExt, future::BoxFuture, stream};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use uuid::Uuid;
 
 use crate::{
@@ -64,7 +64,7 @@ impl Transport for Local {
         {
             options.field_manager.clone_from(&self.manager);
         }
-        Box::pin(async move {
+        let answer = async move {
             self.pipeline.store.catch_up().await.map_err(ApiError::unavailable)?;
             let resource = &request.target.resource;
             if let Some(backend) = self.pipeline.backend(&resource.group, &resource.version) {
@@ -77,7 +77,9 @@ impl Transport for Local {
                 Outcome::Page(page) => Reply::Page(page),
                 Outcome::Watch(watcher) => Reply::Watch(events(watcher)),
             })
-        })
+        };
+        // A read runs on the caller's task, which must not pay for a fault of the server.
+        Box::pin(caught(answer).map(|answer| answer?))
     }
 
     fn read_json(&self, read: JsonRead) -> BoxFuture<'_, Result<serde_json::Value, ApiError>> {

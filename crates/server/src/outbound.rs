@@ -6,7 +6,7 @@ use bytes::Bytes;
 use coracle_api::json;
 use coracle_pki::{Credential, tls};
 use http::{HeaderValue, Request, StatusCode, header};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder, builderstates::WantsProtocols1};
 use hyper_util::{
@@ -89,7 +89,7 @@ impl Outbound {
             request.headers_mut().extend(self.headers.clone());
             request.headers_mut().entry(header::ACCEPT).or_insert(HeaderValue::from_static(json::MEDIA_TYPE));
             let (head, body) = self.client.request(request).await?.into_parts();
-            Ok((head.status, Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes()))
+            Ok((head.status, read_within(body, MAX_ANSWER_BYTES).await?))
         };
         let answered = tokio::time::timeout(timeout, exchange).await.map_err(|_| Failure::Timeout(timeout))?;
         let (status, body) = answered.map_err(with_causes)?;
@@ -101,10 +101,25 @@ impl Outbound {
     }
 }
 
+/// A whole answer, or an error that names the limit.
+pub async fn read_within<B>(body: B, most_bytes: usize) -> Result<Bytes, Box<dyn Error + Send + Sync>>
+where
+    B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
+{
+    match Limited::new(body, most_bytes).collect().await {
+        Ok(whole) => Ok(whole.to_bytes()),
+        Err(cause) if cause.is::<LengthLimitError>() => {
+            Err(format!("the answer is larger than {most_bytes} bytes").into())
+        }
+        Err(cause) => Err(cause),
+    }
+}
+
 pub fn pool<B: Body<Data: Send> + Send>(https: HttpsConnectorBuilder<WantsProtocols1>) -> Pool<B> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    tcp.set_keepalive(Some(IDLE_TIMEOUT));
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
@@ -117,4 +132,18 @@ pub fn pool<B: Body<Data: Send> + Send>(https: HttpsConnectorBuilder<WantsProtoc
 pub fn with_causes(error: Box<dyn Error + Send + Sync>) -> Failure {
     let causes = iter::successors(Some(&*error as &dyn Error), |error| (*error).source());
     Failure::Exchange(Vec::from_iter(causes.map(ToString::to_string)).join(": "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_answer_past_its_limit_is_refused_with_that_limit() {
+        let read = async |most| read_within(Full::new(Bytes::from("four")), most).await.map_err(|it| it.to_string());
+        assert_eq!(
+            [read(4).await, read(3).await],
+            [Ok("four".into()), Err("the answer is larger than 3 bytes".into())]
+        );
+    }
 }

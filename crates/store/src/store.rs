@@ -17,6 +17,8 @@ use crate::watch::Watchers;
 use crate::writer::Writer;
 use crate::{Collection, OpenError, Unreachable};
 
+const PANICKED: &str = "the store has stopped after a panic. Every acknowledged write is safe; start Coracle again";
+
 /// Bounds on what the store keeps in memory beside the live objects.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -41,6 +43,7 @@ pub(crate) struct Shared {
     pub state: RwLock<State>,
     /// Every change up to this revision is in the state and has been handed to its watchers.
     pub dispatched: tokio::sync::watch::Sender<Revision>,
+    source_has_panicked: tokio::sync::watch::Sender<bool>,
 }
 
 impl Shared {
@@ -50,6 +53,7 @@ impl Shared {
             watchers: Mutex::new(Watchers::new(limits.watcher_bytes)),
             dispatched: tokio::sync::watch::Sender::new(state.revision()),
             state: RwLock::new(state),
+            source_has_panicked: Default::default(),
         })
     }
 
@@ -72,6 +76,18 @@ impl Shared {
     pub fn close(&self) {
         self.queue.abandon();
         self.watchers.lock().close();
+    }
+}
+
+/// Held by whatever changes the store. Memory may differ from the disk after a panic there, so the store is given up.
+struct Vigil(Arc<Shared>);
+
+impl Drop for Vigil {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.close();
+            self.0.source_has_panicked.send_replace(true);
+        }
     }
 }
 
@@ -104,10 +120,16 @@ impl Store {
     }
 
     pub fn open_with(folder: &Path, key_file: &Path, limits: Limits) -> Result<Self, OpenError> {
-        let mut backend = Box::new(open_backend(folder, key_file)?);
+        Self::on(Box::new(open_backend(folder, key_file)?), folder, limits)
+    }
+
+    fn on(mut backend: Box<dyn Backend>, folder: &Path, limits: Limits) -> Result<Self, OpenError> {
         let shared = Shared::new(load(&mut *backend, limits)?, limits);
-        let writer = Writer::new(shared.clone(), backend);
-        let writer = thread::Builder::new().name("store".into()).spawn(|| writer.run());
+        let (writer, vigil) = (Writer::new(shared.clone(), backend), Vigil(shared.clone()));
+        let writer = thread::Builder::new().name("store".into()).spawn(|| {
+            let _vigil = vigil;
+            writer.run();
+        });
         let writer =
             writer.map_err(|cause| OpenError::Unavailable { path: folder.into(), cause: cause.to_string() })?;
         Ok(Self(Arc::new(Open { shared, source: Source::Writer(Mutex::new(Some(writer))) })))
@@ -116,7 +138,12 @@ impl Store {
     pub(crate) async fn mirror(etcd: Etcd, limits: Limits) -> Result<Self, OpenError> {
         let etcd = Arc::new(etcd);
         let mirror = Mirror::load(etcd.clone(), limits).await?;
-        let (shared, mirror) = (mirror.shared().clone(), tokio::spawn(mirror.run()).abort_handle());
+        let (shared, vigil) = (mirror.shared().clone(), Vigil(mirror.shared().clone()));
+        let mirror = tokio::spawn(async {
+            let _vigil = vigil;
+            mirror.run().await;
+        });
+        let mirror = mirror.abort_handle();
         Ok(Self(Arc::new(Open { shared, source: Source::Etcd { etcd, mirror } })))
     }
 
@@ -138,11 +165,12 @@ impl Store {
         self.etcd().is_none_or(Etcd::is_reachable)
     }
 
-    /// Waits until a shared store has closed by itself, and says why.
+    /// Waits until the store has closed by itself, and says why.
     pub async fn failure(&self) -> String {
-        match self.etcd() {
-            None => std::future::pending().await,
-            Some(etcd) => etcd.failure().await,
+        let mut has_panicked = self.shared().source_has_panicked.subscribe();
+        tokio::select! {
+            _ = has_panicked.wait_for(|it| *it) => PANICKED.into(),
+            Some(cause) = async { Some(self.etcd()?.failure().await) } => cause,
         }
     }
 
@@ -214,4 +242,39 @@ fn load(backend: &mut dyn Backend, limits: Limits) -> Result<State, OpenError> {
         Ok(())
     })?;
     Ok(state)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::WriteError;
+    use crate::backend::{Record, Take};
+
+    struct Faulty;
+
+    impl Backend for Faulty {
+        fn revision(&self) -> Revision {
+            Revision(1)
+        }
+
+        fn load(&mut self, _: Take<'_>) -> Result<(), OpenError> {
+            Ok(())
+        }
+
+        fn commit(&mut self, _: &[Record<'_>]) -> Result<(), WriteError> {
+            panic!("a fault")
+        }
+
+        fn compact(&mut self) -> Result<(), String> {
+            Ok(())
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_of_the_writer_fails_the_write_and_is_reported() {
+        let store = Store::on(Box::new(Faulty), Path::new(""), Limits::default()).unwrap();
+        let (maps, object) = (store.collection("maps"), Object::new(&coracle_api::core::ConfigMap::default()));
+        assert!(matches!(maps.create("", "a", object.bytes().to_vec().into()).await, Err(WriteError::Closed)));
+        assert_eq!((&*store.failure().await, store.is_open(), maps.get("", "a")), (PANICKED, false, None));
+    }
 }

@@ -15,6 +15,7 @@ mod forward;
 mod handshake;
 mod idle;
 pub mod proxying;
+pub mod shares;
 mod spdy;
 mod websocket;
 

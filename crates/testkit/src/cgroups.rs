@@ -96,6 +96,13 @@ pub fn join(member_lists: &[File]) -> io::Result<()> {
     member_lists.iter().try_for_each(|list| Ok(rustix::io::write(list, b"0").map(drop)?))
 }
 
+/// All that a private machine has.
+#[derive(Clone, Copy)]
+pub struct Cap {
+    pub pids: u64,
+    pub memory_bytes: u64,
+}
+
 /// A test's group in each hierarchy. Dropping it removes them, with all that the test made in them.
 pub struct TestCgroups {
     groups: Vec<PathBuf>,
@@ -120,6 +127,14 @@ impl TestCgroups {
         made
     }
 
+    pub fn cap(&self, Cap { pids, memory_bytes }: Cap) {
+        for (names, limit) in [(&["pids.max"][..], pids), (&["memory.limit_in_bytes", "memory.max"], memory_bytes)] {
+            let mut files = self.groups.iter().flat_map(|group| names.iter().map(|name| group.join(name)));
+            let file = files.find(|file| file.exists()).unwrap_or_else(|| panic!("no cgroup offers {names:?}"));
+            fs::write(file, limit.to_string()).expect("capping the test");
+        }
+    }
+
     /// The files to which a process writes `0` to join the groups.
     pub fn member_lists(&self) -> Vec<File> {
         let open = |group: &PathBuf| File::options().write(true).open(group.join(MEMBERS));
@@ -130,12 +145,14 @@ impl TestCgroups {
 impl Drop for TestCgroups {
     fn drop(&mut self) {
         for group in &self.groups {
-            // A group stays busy for a moment after its last process has been reaped.
-            let removed =
-                (0..500).any(|_| remove_tree(group).inspect_err(|_| thread::sleep(Duration::from_millis(10))).is_ok());
-            assert!(removed || thread::panicking(), "{} could not be removed", group.display());
+            assert!(remove_when_empty(group) || thread::panicking(), "{} could not be removed", group.display());
         }
     }
+}
+
+/// A group stays busy for a moment after its last process has been reaped.
+pub fn remove_when_empty(group: &Path) -> bool {
+    (0..1000).any(|_| remove_tree(group).inspect_err(|_| thread::sleep(Duration::from_millis(10))).is_ok())
 }
 
 fn remove_tree(group: &Path) -> io::Result<()> {

@@ -17,13 +17,15 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
-use crate::cgroups::TestCgroups;
+use crate::cgroups::{Cap, TestCgroups};
 use crate::machine::Machine;
+use crate::suite::{SOAK_SUITE, in_suite};
 
 const STAGE: &str = "CORACLE_TEST_STAGE";
 const FOLDER: &str = "CORACLE_TEST_FOLDER";
 /// Written once the body has returned. An exit code cannot tell that from a run of no test at all.
 const PASSED: &str = "passed";
+const USUAL_DEADLINE: Duration = Duration::from_secs(120);
 const PROGRAM_DEADLINE: Duration = Duration::from_hours(6);
 const PROXY_SETTINGS: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
@@ -32,18 +34,27 @@ const PROXY_SETTINGS: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 /// Call it once, from the thread of a `#[test]`, and do nothing before it: the test function is
 /// entered again in other processes. Without root the test is left out, which is said on stderr.
 pub fn isolated(body: impl FnOnce(&Machine)) {
-    isolated_within(Duration::from_secs(120), body);
+    isolated_within(USUAL_DEADLINE, body);
 }
 
 /// Like [`isolated`], with a deadline of the caller's choice.
 pub fn isolated_within(deadline: Duration, body: impl FnOnce(&Machine)) {
+    isolate(deadline, None, body);
+}
+
+/// Like [`isolated`], for a test that would harm the host if it went wrong.
+pub fn isolated_under(cap: Cap, body: impl FnOnce(&Machine)) {
+    isolate(USUAL_DEADLINE, Some(cap), body);
+}
+
+fn isolate(deadline: Duration, cap: Option<Cap>, body: impl FnOnce(&Machine)) {
     let test = thread::current().name().expect("the harness names a thread after its test").to_owned();
     let arguments = [&test, "--exact", "--nocapture", "--include-ignored", "--quiet"].map(OsString::from);
     if let Some(folder) = enter_stage(&arguments) {
         body(&Machine::new(&folder));
         record_pass(&folder);
     } else if may_make_namespaces() {
-        let (in_time, has_passed) = run_outside(&arguments, deadline);
+        let (in_time, has_passed) = run_outside(&arguments, deadline, cap, in_suite(SOAK_SUITE));
         assert!(in_time, "{test} did not end within {deadline:?}");
         assert!(has_passed, "{test} failed on its private machine; its output is above");
     } else {
@@ -53,14 +64,14 @@ pub fn isolated_within(deadline: Duration, body: impl FnOnce(&Machine)) {
     }
 }
 
-/// The same for the `main` of a program, which is entered again with its own arguments and whose output is shown at
-/// the end. Returns what `body` does, or false without root.
+/// The same for the `main` of a program, which is entered again with its own arguments. Returns what `body` does,
+/// or false without root.
 pub fn isolated_program(body: impl FnOnce() -> bool) -> bool {
     let arguments = Vec::from_iter(env::args_os().skip(1));
     if let Some(folder) = enter_stage(&arguments) {
         body().then(|| record_pass(&folder)).is_some()
     } else if may_make_namespaces() {
-        run_outside(&arguments, PROGRAM_DEADLINE).1
+        run_outside(&arguments, PROGRAM_DEADLINE, None, true).1
     } else {
         eprintln!("this needs root, to make private namespaces");
         false
@@ -77,16 +88,21 @@ fn enter_stage(arguments: &[OsString]) -> Option<PathBuf> {
     }
 }
 
+pub(crate) fn is_in_body() -> bool {
+    env::var_os(STAGE).is_some_and(|stage| stage == "body")
+}
+
 fn record_pass(folder: &Path) {
     fs::write(folder.join(PASSED), "").expect("recording that the test passed");
 }
 
-/// Whether the body ended in time, and whether it passed.
-fn run_outside(arguments: &[OsString], deadline: Duration) -> (bool, bool) {
+/// Whether the body ended in time, and whether it passed. Unless its output `is_live`, that is shown at the end.
+fn run_outside(arguments: &[OsString], deadline: Duration, cap: Option<Cap>, is_live: bool) -> (bool, bool) {
     let folder = tempfile::Builder::new().prefix("coracle-test-").tempdir().expect("making a scratch folder");
     let cgroups = TestCgroups::create(folder.path().file_name().expect("the folder has a name"));
+    cap.into_iter().for_each(|cap| cgroups.cap(cap));
     let log = folder.path().join("output");
-    let mut init = init_command(arguments, folder.path(), &log, &cgroups);
+    let mut init = init_command(arguments, folder.path(), &log, is_live, &cgroups);
 
     let in_time = on_new_thread(|| {
         unshare(UnshareFlags::NEWPID).expect("making a process namespace");
@@ -110,11 +126,13 @@ fn stage_command(arguments: &[OsString], stage: &str) -> Command {
     command
 }
 
-fn init_command(arguments: &[OsString], folder: &Path, log: &Path, cgroups: &TestCgroups) -> Command {
+fn init_command(arguments: &[OsString], folder: &Path, log: &Path, is_live: bool, cgroups: &TestCgroups) -> Command {
     let output = File::create(log).expect("making a file for the test's output");
     let mut command = stage_command(arguments, "init");
     command.env(FOLDER, folder).stdin(Stdio::null());
-    command.stdout(output.try_clone().expect("duplicating a descriptor")).stderr(output);
+    if !is_live {
+        command.stdout(output.try_clone().expect("duplicating a descriptor")).stderr(output);
+    }
     for name in PROXY_SETTINGS {
         command.env_remove(name).env_remove(name.to_uppercase());
     }

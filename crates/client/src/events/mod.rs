@@ -7,10 +7,10 @@ use coracle_api::table::Resource;
 use coracle_api::{ApiError, Kind, Object};
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
 use self::correlate::{Correlator, Occurrence};
-use crate::Client;
+use crate::{Client, restarting};
 
 /// How many events may wait to be written. Further ones are dropped.
 const BACKLOG: usize = 8192;
@@ -46,8 +46,11 @@ impl Recorder {
     /// `host` is the node's name, or empty for the control plane. The writer ends when the last clone is dropped.
     pub fn new(client: Client, component: &str, host: &str) -> Self {
         let (sender, receiver) = mpsc::channel(BACKLOG);
-        let correlator = Correlator::new(EventSource { component: component.into(), host: host.into() });
-        tokio::spawn(write_all(client, correlator, receiver));
+        let source = EventSource { component: component.into(), host: host.into() };
+        tokio::spawn(async move {
+            let backlog = Mutex::new(receiver);
+            restarting("the writer of events", || write_all(&client, &source, &backlog)).await;
+        });
         Self(sender)
     }
 
@@ -68,8 +71,8 @@ impl Recorder {
     }
 }
 
-async fn write_all(client: Client, mut correlator: Correlator, mut backlog: mpsc::Receiver<Box<Occurrence>>) {
-    let mut batch = Vec::new();
+async fn write_all(client: &Client, source: &EventSource, backlog: &Mutex<mpsc::Receiver<Box<Occurrence>>>) {
+    let (mut correlator, mut backlog, mut batch) = (Correlator::new(source.clone()), backlog.lock().await, Vec::new());
     while backlog.recv_many(&mut batch, BATCH).await > 0 {
         let mut events: Vec<Event> = Vec::new();
         for event in batch.drain(..).filter_map(|occurrence| correlator.admit(*occurrence)) {
@@ -79,7 +82,7 @@ async fn write_all(client: Client, mut correlator: Correlator, mut backlog: mpsc
             }
         }
         for error in
-            join_all(events.into_iter().map(|event| write(&client, event))).await.into_iter().flat_map(Result::err)
+            join_all(events.into_iter().map(|event| write(client, event))).await.into_iter().flat_map(Result::err)
         {
             tracing::debug!(%error, "cannot write an event");
         }

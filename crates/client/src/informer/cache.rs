@@ -7,8 +7,8 @@ use std::sync::Arc;
 use coracle_api::{Object, Revision};
 use parking_lot::{Mutex, RwLock};
 
-use super::feed::{Feed, Incoming, Sink};
-use super::{Index, Key};
+use super::feed::{Feed, Incoming, Sink, shielded};
+use super::{Index, Key, toil};
 
 /// One version of an object, and what the cache's user wants to know of it without decoding.
 #[derive(Debug)]
@@ -101,8 +101,11 @@ impl<S: Send + Sync + 'static> Cache<S> {
     }
 
     fn listen(&self, mut listener: Listener<S>, place: fn(&mut Vec<Listener<S>>, Listener<S>)) {
-        let mut listeners = self.contents.listeners.lock();
-        self.list().iter().for_each(|entry| listener(None, Some(entry)));
+        let mut listeners = toil::lock(&self.contents.listeners);
+        let entries = self.list();
+        toil::pass(entries.len(), || {
+            entries.iter().for_each(|entry| shielded(&entry.key, || listener(None, Some(entry))));
+        });
         place(&mut listeners, listener);
     }
 }
@@ -113,13 +116,13 @@ impl<S: Send + Sync> Sink for Contents<S> {
             let summary = (self.summarize)(incoming)?;
             Some(Arc::new(Entry { key: key.clone(), object: incoming.object.clone(), summary }))
         });
-        let mut listeners = self.listeners.lock();
+        let mut listeners = toil::lock(&self.listeners);
         let old = match &new {
             Some(entry) => self.entries.write().insert(key.clone(), entry.clone()),
             None => self.entries.write().remove(key),
         };
         if old.is_some() || new.is_some() {
-            listeners.iter_mut().for_each(|listener| listener(old.as_ref(), new.as_ref()));
+            listeners.iter_mut().for_each(|listener| shielded(key, || listener(old.as_ref(), new.as_ref())));
         }
     }
 }

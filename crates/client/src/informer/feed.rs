@@ -14,8 +14,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Key;
-use crate::{Backoff, Collection, Selection};
+use super::{Key, toil};
+use crate::{Backoff, Collection, Selection, restarting};
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
 /// A watch that lasts this long was healthy, however it ended.
@@ -71,15 +71,19 @@ impl Feed {
     pub fn start(collection: Collection, selection: Selection) -> Self {
         let (mirror, (seen, progress)) = (Arc::<Mutex<Mirror>>::default(), watch::channel(None));
         let follower = Follower { collection, selection, mirror: mirror.clone(), seen };
-        Self { mirror, progress: Progress(progress), _follower: AbortOnDropHandle::new(tokio::spawn(follower.run())) }
+        let follower = tokio::spawn(async move { restarting("an informer", || follower.run()).await });
+        Self { mirror, progress: Progress(progress), _follower: AbortOnDropHandle::new(follower) }
     }
 
     /// Gives the sink the objects that exist, and from then on every change.
     pub fn attach(&self, sink: &Arc<dyn Sink>) {
-        let mut mirror = self.mirror.lock();
-        for (key, object) in &mirror.objects {
-            sink.set(key, Some(&Incoming::new(object)));
-        }
+        let mut mirror = toil::lock(&self.mirror);
+        toil::pass(mirror.objects.len(), || {
+            mirror
+                .objects
+                .iter()
+                .for_each(|(key, object)| shielded(key, || sink.set(key, Some(&Incoming::new(object)))));
+        });
         mirror.sinks.retain(|sink| sink.strong_count() > 0);
         mirror.sinks.push(Arc::downgrade(sink));
     }
@@ -123,11 +127,15 @@ impl Mirror {
 
     fn tell(&self, key: &Key, incoming: Option<&Incoming>) {
         for sink in self.sinks.iter().filter_map(Weak::upgrade) {
-            // A fault in one cache's code must not leave all the others stale for good.
-            if catch_unwind(AssertUnwindSafe(|| sink.set(key, incoming))).is_err() {
-                tracing::error!(object = %key, "a cache panicked over a change and has missed it");
-            }
+            shielded(key, || sink.set(key, incoming));
         }
+    }
+}
+
+/// A fault in the code of one cache, index or handler must not keep a change from the others.
+pub(super) fn shielded(key: &Key, hear: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(hear)).is_err() {
+        tracing::error!(object = %key, "a cache or a handler panicked over a change and has missed it");
     }
 }
 
@@ -145,7 +153,7 @@ struct Follower {
 }
 
 impl Follower {
-    async fn run(self) {
+    async fn run(&self) {
         let (mut step, mut failures) = (Step::List, 0);
         loop {
             let began = Instant::now();
@@ -177,7 +185,7 @@ impl Follower {
 
     async fn list(&self) -> Result<(), ApiError> {
         let (objects, revision) = self.collection.list(&self.selection).await?;
-        self.mirror.lock().replace(objects);
+        toil::pass(objects.len(), || toil::lock(&self.mirror).replace(objects));
         self.seen.send_replace(Some(revision));
         Ok(())
     }
@@ -197,11 +205,11 @@ impl Follower {
         match event {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                 let revision = object.revision();
-                self.mirror.lock().put(object);
+                toil::lock(&self.mirror).put(object);
                 revision
             }
             WatchEvent::Deleted(object) => {
-                self.mirror.lock().remove(&Key::of(&object));
+                toil::lock(&self.mirror).remove(&Key::of(&object));
                 object.revision()
             }
             WatchEvent::Bookmark { revision, .. } => revision,

@@ -135,3 +135,16 @@ async fn a_cache_that_panics_does_not_stop_the_watch() {
     fixture.answer_watch("2").await;
     assert_eq!(fixture.take_changes(), ["- ns/a@1", "- ns/b@2"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_listener_that_panics_keeps_no_change_from_the_others() {
+    let mut fixture = Fixture::new();
+    fixture.answer_list(&[config_map("a", 1)], 2).await;
+    let events = fixture.answer_watch("2").await;
+    // An index hears of a change before the handlers do.
+    let _faulty = fixture.cache.index(|_| -> [(); 0] { panic!("a fault") });
+    let _late = fixture.informers.cache(Selection::all(), |_: &ConfigMap| -> Option<()> { panic!("a fault") });
+    events.send(Ok(WatchEvent::Added(config_map("b", 3)))).await.unwrap();
+    fixture.cache.caught_up(Revision(3)).await;
+    assert_eq!(fixture.take_changes(), ["- ns/a@1", "- ns/b@3"]);
+}

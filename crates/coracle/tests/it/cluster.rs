@@ -96,6 +96,10 @@ impl Cluster {
         self.restart();
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process)
+    }
+
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         kill_process(Pid::from_child(&self.process), signal).expect("the program runs");
         self.wait()

@@ -75,7 +75,8 @@ fn manifests_are_applied_at_every_start_and_sigterm_ends_cleanly() {
         assert_eq!(cluster.client().api::<ConfigMap>("shop").get("a").await.unwrap().data["k"], "second");
 
         cluster.stop(Signal::TERM);
-        write("[a]");
-        assert_says(cluster.command(&[&["up", "--port", "0"], &*flags].concat()), false, "document 1");
+        write("v,\n'bad!key': v");
+        let expected = format!("{}: line 2: ConfigMap \"a\" is invalid: data[bad!key]", file.path().display());
+        assert_says(cluster.command(&[&["up", "--port", "0"], &*flags].concat()), false, &expected);
     });
 }

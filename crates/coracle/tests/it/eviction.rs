@@ -48,10 +48,12 @@ fn number_in(file: &str, label: &str) -> u64 {
 }
 
 #[test]
-fn a_full_disk_evicts_the_pod_that_filled_it_and_keeps_new_pods_out() {
+fn a_nearly_full_disk_evicts_the_pod_that_filled_the_rest_and_keeps_new_pods_out() {
     privileged(async {
         fs::create_dir_all("/var/lib/kubelet").unwrap();
         mount("small", "/var/lib/kubelet", "tmpfs", MountFlags::empty(), c"size=16m").unwrap();
+        // So little is left that the node stays under pressure even without the pod.
+        fs::write("/var/lib/kubelet/other", vec![1; 14_848 << 10]).unwrap();
         let bench = Bench::start();
         let volume = "volumes: [{name: v, emptyDir: {}}]";
         bench.run("modest", &format!("echo >/v/file; {IDLE}"), MOUNT, volume).await;
@@ -73,7 +75,7 @@ fn a_full_disk_evicts_the_pod_that_filled_it_and_keeps_new_pods_out() {
         bench.run("late", IDLE, "", "nodeName: node-1").await;
         let refused = bench.until_phase("late", "Failed").await.status.message;
         assert_eq!(refused, "Pod was rejected: The node had condition: [DiskPressure]. ");
-        let is_free = || rustix::fs::statvfs("/var/lib/kubelet").is_ok_and(|disk| disk.f_bavail > disk.f_blocks / 2);
+        let is_free = || rustix::fs::statvfs("/var/lib/kubelet").is_ok_and(|disk| disk.f_bavail > disk.f_blocks / 20);
         eventually("the space is back", async || is_free().then_some(())).await;
         assert_untouched(&bench, "modest").await;
 

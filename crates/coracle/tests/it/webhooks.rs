@@ -123,6 +123,26 @@ fn a_change_gets_defaults_and_the_built_in_plugins_and_is_shown_again_to_those_w
 }
 
 #[test]
+fn an_answer_may_have_64_mib() {
+    unprivileged(async {
+        // The object's name says how many KiB to add.
+        let bench = Bench::start(|_, request| {
+            let kib = request["name"].as_str().and_then(|name| name.parse::<usize>().ok()).expect("a number");
+            json!({"allowed": true, "padding": " ".repeat(kib << 10)})
+        })
+        .await;
+        bench.configure("validating", "wordy", &["configmaps"], json!({"timeoutSeconds": 30})).await;
+        // A debug build takes seconds over each, so only the long form goes to the limit.
+        bench.api.ok("POST ~/configmaps", named(coracle_testkit::soak("1024", "65535"))).await;
+        if coracle_testkit::soak(false, true) {
+            let answer = bench.api.ask("POST ~/configmaps", named("65536")).await;
+            let message = answer.body["message"].as_str().unwrap_or_default();
+            assert!(answer.code == 500 && message.contains("is larger than 67108864 bytes"), "{message}");
+        }
+    });
+}
+
+#[test]
 fn every_operation_is_shown_with_its_objects() {
     unprivileged(async {
         let bench = Bench::start(|_, _| allow()).await;
@@ -273,6 +293,41 @@ fn a_broken_webhook_follows_its_failure_policy_and_holds_up_neither_a_start_nor_
         api.refused("POST ~/configmaps", named("a"), 500, r#"failed calling webhook "broken.example.com""#).await;
         api.ok(&format!("DELETE {CONFIGURATIONS}/validatingwebhookconfigurations/broken"), Null).await;
         api.ok("POST ~/configmaps", named("a")).await;
+    });
+}
+
+#[test]
+fn a_webhook_that_hangs_is_named_in_an_event_and_holds_up_no_other_workload() {
+    const STUCK_SETS: usize = 70;
+    unprivileged(async {
+        let mut bench = Bench::start(|_, _| Null).await;
+        for (name, seconds) in [("brief", 1), ("long", 30)] {
+            let extra = json!({"timeoutSeconds": seconds, "objectSelector": {"matchLabels": {"hook": name}}});
+            bench.configure("validating", name, &["pods"], extra).await;
+        }
+        bench.cluster.stop(Signal::TERM);
+        bench.cluster.restart_with(&["--without", "node,scheduler"]);
+        let api = Api::of(&bench.cluster).await;
+        let create = async |name: &str, hook: &str| {
+            let labels = json!({"set": name, "hook": hook});
+            let template = json!({"metadata": {"labels": labels}, "spec": pod("")["spec"]});
+            let set = json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}});
+            api.ok("POST /apis/apps/v1/namespaces/default/replicasets", set).await;
+        };
+        for number in 0..STUCK_SETS {
+            create(&format!("stuck-{number}"), "long").await;
+        }
+        create("free", "none").await;
+        create("failing", "brief").await;
+
+        let first = async |path: &str| api.get(path).await["items"].as_array()?.first().cloned();
+        let pod = eventually("the other set's pod", async || first("~/pods").await).await;
+        assert_eq!(pod["metadata"]["labels"]["set"], "free");
+        let event = eventually("an event", async || first("~/events?fieldSelector=reason=FailedCreate").await).await;
+        let message = event["message"].as_str().unwrap();
+        assert!(message.contains("brief.example.com") && message.contains("no answer within 1s"), "{message}");
+        // None of the long calls had to end first.
+        assert!(bench.names_heard().iter().filter(|name| *name == "long").count() <= STUCK_SETS);
     });
 }
 

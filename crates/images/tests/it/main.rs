@@ -7,4 +7,5 @@ mod reaching;
 mod reclaim;
 mod registry;
 mod store;
+mod trouble;
 mod unpack;

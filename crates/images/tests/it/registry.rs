@@ -41,7 +41,7 @@ pub struct State {
     pub authorization: Option<&'static str>,
     /// Then the header only buys a token at this address, and the token gets in.
     pub realm: Option<String>,
-    /// What goes wrong with the next requests for a tag or digest.
+    /// What goes wrong with the next requests for a tag or digest, or with all for a `token`.
     pub faults: HashMap<String, VecDeque<Fault>>,
     pub ignores_ranges: bool,
     /// Every request, with its `Range` and `Authorization` headers.
@@ -124,6 +124,9 @@ impl State {
         let is_known = self.authorization.is_none_or(|login| header("authorization") == login);
         let (is_admitted, challenge) = match &self.realm {
             Some(_) if request.uri().path() == "/token" && is_known => {
+                if let Some(Fault::Status(code)) = self.faults.get("token").and_then(VecDeque::front) {
+                    return response.status(*code).body(whole("slow down"));
+                }
                 return response.body(whole(format!(r#"{{"token": "{TOKEN}"}}"#)));
             }
             Some(realm) => (header("authorization") == format!("Bearer {TOKEN}"), format!("Bearer realm={realm:?}")),

@@ -22,7 +22,7 @@ pub use self::tunnel::{LINK, PORT, inner_mtu};
 use crate::netlink::Socket;
 use crate::netlink::route::Routing;
 use crate::nftables::Guard;
-use crate::{Config, blocking, routes};
+use crate::{Config, attempt, routes};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 
@@ -54,7 +54,7 @@ pub async fn keep(config: &Config, informers: &Informers) -> io::Result<Infallib
             kept => kept,
         };
         let this = overlay.clone();
-        if let Err(error) = blocking(move || this.reach(peers)).await {
+        if let Err(error) = attempt(move || this.reach(peers)).await {
             tracing::warn!("cannot connect to the pods of other machines: {error}");
             tokio::time::sleep(RETRY.delay(failures)).await;
             failures += 1;

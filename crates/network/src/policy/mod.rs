@@ -30,7 +30,7 @@ use self::table::Table;
 use crate::family::Family;
 use crate::netlink::{Socket, conntrack};
 use crate::nftables::Guard;
-use crate::{Config, blocking, overlay};
+use crate::{Config, attempt, blocking, overlay};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 /// How long a container's start waits for the server to confirm that no policy is still on its way.
@@ -163,7 +163,8 @@ impl Enforcer {
         loop {
             let reached = *changes.borrow_and_update();
             let (Some(world), writer) = (observe(), kernel.clone()) else { return Ok(()) };
-            if let Err(error) = blocking(move || writer.lock().write(&world)).await {
+            if let Err(error) = attempt(move || writer.lock().write(&world)).await {
+                kernel.lock().distrust();
                 tracing::warn!("cannot put the network policies in force, and will try again: {error}");
                 sleep(RETRY.delay(failures)).await;
                 failures += 1;

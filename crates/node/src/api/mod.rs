@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use coracle_api::core::{Pod, PodList};
 use coracle_runtime::Runtime;
+use coracle_streams::shares::{Counted, Shares, descriptors};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use hyper::service::service_fn;
@@ -65,14 +66,19 @@ pub async fn serve(
         runtime,
         reports,
         log_changes: logs::Changes::default(),
+        sessions: Shares::new("commands and forwarded connections", descriptors() / 16),
     });
+    // One address can have twice as many as there are streams in a server like this one.
+    let places = Shares::new("connections to the node", descriptors() / 16);
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     let mut connections = JoinSet::new();
     loop {
         let turn = handshakes.clone().acquire_owned().await.expect("the semaphore is never closed");
         tokio::select! {
             accepted = listener.accept() => match accepted {
-                Ok((socket, _)) => drop(connections.spawn(api.clone().serve_connection(socket, turn))),
+                Ok((socket, peer)) => if let Ok(share) = places.take(&peer.ip().to_canonical().to_string()) {
+                    connections.spawn(api.clone().serve_connection(share.of(socket), turn));
+                },
                 Err(error) => {
                     tracing::warn!(%error, "the node API cannot accept a connection");
                     tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -92,13 +98,19 @@ struct Api {
     runtime: Arc<dyn Runtime>,
     reports: Arc<dyn Reports>,
     log_changes: logs::Changes,
+    /// By pod. One connection can forward many, and a command outlives its client.
+    sessions: Shares,
 }
 
 impl Api {
-    async fn serve_connection(self: Arc<Self>, socket: TcpStream, turn: OwnedSemaphorePermit) -> io::Result<()> {
-        socket.set_nodelay(true)?;
+    async fn serve_connection(
+        self: Arc<Self>,
+        socket: Counted<TcpStream>,
+        turn: OwnedSemaphorePermit,
+    ) -> io::Result<()> {
+        socket.io.set_nodelay(true)?;
         // A session may be silent for days, so only the kernel can tell that its peer has died.
-        rustix::net::sockopt::set_socket_keepalive(&socket, true)?;
+        rustix::net::sockopt::set_socket_keepalive(&socket.io, true)?;
         let socket = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket)).await??;
         let certificate = socket.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
         drop(turn);
@@ -135,13 +147,16 @@ impl Api {
                 logs::serve(&find(namespace, name, &[])?, container, &query, &self.log_changes).await
             }
             ["exec", namespace, name, ref uid @ .., container] => {
-                sessions::exec(&find(namespace, name, uid)?, container, &query, &mut request)
+                let share = self.sessions.take(&format!("the pod {namespace}/{name}"));
+                let share = share.map_err(|refusal| Failure::new(StatusCode::TOO_MANY_REQUESTS, refusal))?;
+                sessions::exec(&find(namespace, name, uid)?, container, &query, &mut request, share)
             }
             ["attach", namespace, name, ref uid @ .., container] => {
                 sessions::attach(&find(namespace, name, uid)?, container, &query, &mut request)
             }
             ["portForward", namespace, name, ref uid @ ..] => {
-                sessions::port_forward(&find(namespace, name, uid)?, &query, &mut request)
+                let (sessions, pod) = (self.sessions.clone(), format!("the pod {namespace}/{name}"));
+                sessions::port_forward(&find(namespace, name, uid)?, &query, &mut request, move || sessions.take(&pod))
             }
             _ => {
                 let report = self.reports.serve(&*self.pods, &segments, &query).await;

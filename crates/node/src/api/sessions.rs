@@ -4,6 +4,7 @@ use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use coracle_runtime::{ExecConfig, Session, TerminalSize};
+use coracle_streams::shares::Share;
 use coracle_streams::{Connect, Process, Reader, Resize, Streams, Writer, serve_command, serve_port_forward};
 use futures_util::FutureExt;
 use http::request::Parts;
@@ -12,7 +13,13 @@ use super::query::{self, Query};
 use super::reply::{self, Failure, Reply};
 use super::target::Target;
 
-pub fn exec(target: &Target, container: &str, query: &Query, request: &mut Parts) -> Result<Reply, Failure> {
+pub fn exec(
+    target: &Target,
+    container: &str,
+    query: &Query,
+    request: &mut Parts,
+    share: Share,
+) -> Result<Reply, Failure> {
     let streams = streams(query)?;
     let command: Vec<_> = query.all("command").map(str::to_owned).collect();
     if command.is_empty() {
@@ -24,7 +31,7 @@ pub fn exec(target: &Target, container: &str, query: &Query, request: &mut Parts
         let failed = |error| format!("error executing command in container: {error}");
         let mut process = process(runtime.exec(&container, config).await.map_err(failed)?);
         // A command outlives its client. Before version 5, leaving is the only way to end its input.
-        let exit = tokio::spawn(process.exit);
+        let exit = tokio::spawn(process.exit.inspect(|_| drop(share)));
         process.exit = exit.map(|joined| joined.map_err(|error| error.to_string())?).boxed();
         Ok(process)
     };
@@ -44,15 +51,21 @@ pub fn attach(target: &Target, container: &str, query: &Query, request: &mut Par
     Ok(serve_command(request, streams, start.boxed()).map(reply::whole))
 }
 
-pub fn port_forward(target: &Target, query: &Query, request: &mut Parts) -> Result<Reply, Failure> {
+/// `admit` gives each connection its place.
+pub fn port_forward(
+    target: &Target,
+    query: &Query,
+    request: &mut Parts,
+    admit: impl Fn() -> Result<Share, String> + Send + Sync + 'static,
+) -> Result<Reply, Failure> {
     let ports = query.all("port").flat_map(|list| list.split(','));
     let ports = ports.map(|port| query::parse("port", port, "from 1 to 65535").map(NonZeroU16::get));
     let ports = ports.collect::<Result<_, _>>()?;
     let (runtime, sandbox) = (target.runtime.clone(), target.ready_sandbox()?);
     let connect: Connect = Arc::new(move |port| {
-        let (runtime, sandbox) = (runtime.clone(), sandbox.clone());
+        let (runtime, sandbox, share) = (runtime.clone(), sandbox.clone(), admit());
         Box::pin(async move {
-            let connection = runtime.connect(&sandbox, port).await.map_err(|error| error.to_string())?;
+            let connection = share?.of(runtime.connect(&sandbox, port).await.map_err(|error| error.to_string())?);
             let (reader, writer) = tokio::io::split(connection);
             Ok((Box::new(reader) as Reader, Box::new(writer) as Writer))
         })

@@ -26,7 +26,7 @@ impl Limits {
             all: Resources {
                 cpu_request_millis: positive(left("cpu").milli_value()).unwrap_or(0),
                 memory_limit_bytes: positive(left("memory").value()),
-                pids_limit: most_pids.checked_sub(policy.reserved("pid").value().unsigned_abs()).filter(|it| *it > 0),
+                pids_limit: most_pids.checked_sub(policy.reserved_pids(most_pids)).filter(|it| *it > 0),
                 ..Resources::default()
             },
             burstable: Resources { cpu_request_millis: positive(burstable).unwrap_or(0), ..Resources::default() },

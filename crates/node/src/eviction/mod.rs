@@ -1,9 +1,11 @@
 //! Keeps pods from using up the machine.
 //!
 //! `pressure` judges what is left, `victims` chooses who goes, and `storage_limits` holds each pod to its own limits.
-//! `monitor` measures for them and acts. A pod's worker ends it once it is in [`Evictions`].
+//! `monitor` measures for them and acts. A pod's worker ends it once it is in [`Evictions`], and the
+//! successors of `culprits` wait.
 
 mod branches;
+mod culprits;
 mod monitor;
 mod pressure;
 mod storage_limits;
@@ -15,6 +17,7 @@ use coracle_runtime::SandboxStatus;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use self::culprits::Culprits;
 pub use self::monitor::{Monitor, supplies};
 pub use self::pressure::Pressure;
 use crate::context::Context;
@@ -30,6 +33,7 @@ pub struct Evictions {
     pub pressure: watch::Sender<Pressure>,
     /// Workers ring it whenever something has happened to their pod.
     pub pod_changed: Notify,
+    pub culprits: Mutex<Culprits>,
     /// By the name of the signal.
     pub counts: Mutex<BTreeMap<&'static str, u64>>,
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use coracle_api::Quantity;
 use coracle_api::core::{ObjectReference, Pod};
-use coracle_client::reference_to;
+use coracle_client::{caught, reference_to};
 use coracle_rules::has_ended;
 use coracle_runtime::{Branch, Detail, MemoryAlarm};
 use coracle_volumes::Amounts;
@@ -56,19 +56,17 @@ struct Limited {
 /// What is left of each supply. It blocks.
 pub fn supplies(config: &Config) -> (Supplies, Disks) {
     let (mut memory, mut pids, disks) = (machine::memory(), machine::pids(), Disks::read(&config.data_dir));
-    let reserved = |name| config.settings.resources.reserved(name).value().unsigned_abs();
+    let policy = &config.settings.resources;
     // Pods reach the limit of their cgroup while the machine still has what is reserved.
-    if (reserved("memory") > 0 || reserved("pid") > 0)
-        && let Some(pods) = all_pods().and_then(|branch| branch.usage())
-    {
-        let narrow = |supply: &mut Amounts, name, used: u64| {
-            if reserved(name) > 0 {
-                supply.available =
-                    supply.available.min(supply.total.saturating_sub(reserved(name)).saturating_sub(used));
+    if let Some(pods) = all_pods().and_then(|branch| branch.usage()) {
+        let narrow = |supply: &mut Amounts, reserved: u64, used: u64| {
+            if reserved > 0 {
+                supply.available = supply.available.min(supply.total.saturating_sub(reserved).saturating_sub(used));
             }
         };
-        narrow(&mut memory, "memory", pods.memory.working_set_bytes);
-        narrow(&mut pids, "pid", pods.tasks);
+        let reserved_pids = policy.reserved_pids(pids.total);
+        narrow(&mut memory, policy.reserved("memory").value().unsigned_abs(), pods.memory.working_set_bytes);
+        narrow(&mut pids, reserved_pids, pods.tasks);
     }
     let supplies = [
         (Signal::Memory, memory),
@@ -109,14 +107,24 @@ impl Monitor {
                 () = rung(self.alarm.take()) => false,
             };
             sleep_until(earliest.into()).await;
-            if have_pods_changed {
-                // A pod that is starting goes on changing for a moment.
-                sleep(BETWEEN_ROUNDS / 10).await;
-                self.take_stock().await;
-            }
-            wait = self.relieve().await;
-            self.enforce_storage_limits().await;
+            wait = caught(self.round(have_pods_changed)).await.unwrap_or_else(|_| {
+                // Taking stock makes good whatever the round has lost.
+                self.node.evictions.pod_changed.notify_one();
+                Duration::ZERO
+            });
         }
+    }
+
+    /// Says when to look again.
+    async fn round(&mut self, have_pods_changed: bool) -> Duration {
+        if have_pods_changed {
+            // A pod that is starting goes on changing for a moment.
+            sleep(BETWEEN_ROUNDS / 10).await;
+            self.take_stock().await;
+        }
+        let wait = self.relieve().await;
+        self.enforce_storage_limits().await;
+        wait
     }
 
     async fn take_stock(&mut self) {
@@ -129,7 +137,7 @@ impl Monitor {
         }
         let (node, capacity) = (self.node.clone(), self.capacity.clone());
         let apply = move || {
-            let limits = Limits::of(&node.config.settings.resources, &capacity, machine::pids().total, &pods);
+            let limits = Limits::of(&node.config.settings.resources, &capacity, machine::most_pids(), &pods);
             all_pods().map_or(Ok(()), |branch| limits.apply(&branch))
         };
         if let Err(error) = blocking(apply).await {
@@ -201,7 +209,7 @@ impl Monitor {
         _ = timeout(PATIENCE, all_gone).await;
     }
 
-    async fn evict_for(&self, shortage: &Shortage, one_disk: bool) -> bool {
+    async fn evict_for(&mut self, shortage: &Shortage, one_disk: bool) -> bool {
         let (node, signal) = (&self.node, shortage.threshold.signal);
         let detail = if signal.concerns_disk() { Detail::Everything } else { Detail::Counters };
         let samples = PodSample::of_all(node, self.active_pods(), detail).await;
@@ -211,10 +219,18 @@ impl Monitor {
         let subject = ObjectReference { kind: "Node".into(), name: node.config.name.clone(), ..Default::default() };
         node.recorder.warning(subject, "EvictionThresholdMet", format!("Attempting to reclaim {}", signal.resource()));
         let eviction = Eviction { grace: Some(grace), is_disruption: true, ..Eviction::at_once(message) };
+        let is_sole_cause = victims::is_sole_cause(shortage, one_disk, victim, &samples);
+        if is_sole_cause {
+            let until = Instant::now() + node.config.settings.resources.transition_period;
+            node.evictions.culprits.lock().note(&victim.pod, signal.resource(), until);
+        }
         self.evict(&victim.pod, signal.name(), eviction);
         // Memory is free once the volumes in it have gone too, and by then the sandbox is about to follow.
         let uid = &victim.pod.metadata.uid;
         _ = timeout(grace + PATIENCE, super::until(node, uid, |sandbox| sandbox.containers.is_empty())).await;
+        if is_sole_cause {
+            self.tracker.excuse(signal, Instant::now());
+        }
         true
     }
 

@@ -13,6 +13,9 @@ use crate::resource_policy::{ResourcePolicy, Signal, Threshold};
 /// The kernel does not report a disk that fills, so the node looks again before that could have happened.
 const LOOKS_AGAIN: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
 
+/// Long enough for the pod's successor to be placed on another node, if there is one.
+const AFTER_SOLE_CAUSE: Duration = Duration::from_secs(3);
+
 pub type Supplies = BTreeMap<Signal, Amounts>;
 
 /// What the machine is running out of.
@@ -44,10 +47,19 @@ pub struct Assessment {
 pub struct Tracker {
     /// By the place of the threshold in the policy.
     crossed_since: BTreeMap<usize, Instant>,
-    last_crossed: BTreeMap<Signal, Instant>,
+    /// Until when each signal keeps its condition up.
+    holds_until: BTreeMap<Signal, Instant>,
 }
 
 impl Tracker {
+    /// The one pod that caused the shortage is going, so the condition need not outlast it by long.
+    pub fn excuse(&mut self, signal: Signal, now: Instant) {
+        let shares_its_cause = |other: Signal| other == signal || other.concerns_disk() && signal.concerns_disk();
+        for (_, until) in self.holds_until.iter_mut().filter(|(other, _)| shares_its_cause(**other)) {
+            *until = (*until).min(now + AFTER_SOLE_CAUSE);
+        }
+    }
+
     pub fn assess(&mut self, policy: &ResourcePolicy, supplies: &Supplies, now: Instant) -> Assessment {
         let (mut shortages, mut wait, mut memory_headroom) = (Vec::new(), LOOKS_AGAIN.1, None);
         for (at, &threshold) in policy.thresholds.iter().enumerate() {
@@ -65,26 +77,31 @@ impl Tracker {
                 continue;
             }
             wait = Duration::ZERO;
-            self.last_crossed.insert(signal, now);
+            self.holds_until.insert(signal, now + policy.transition_period.max(Duration::from_nanos(1)));
             if now - *self.crossed_since.entry(at).or_insert(now) >= threshold.grace.unwrap_or_default() {
                 shortages.push(Shortage { threshold, supply });
             }
         }
         shortages.sort_by_key(|shortage| (shortage.threshold.signal, shortage.threshold.grace));
-        self.last_crossed.retain(|_, last| *last == now || now - *last < policy.transition_period);
-        let lifts_in = self.last_crossed.values().map(|last| policy.transition_period.saturating_sub(now - *last));
+        self.holds_until.retain(|_, until| *until > now);
+        let lifts_in = self.holds_until.values().map(|until| *until - now);
         let look_again_in = lifts_in.fold(wait, Duration::min).max(LOOKS_AGAIN.0);
         let pressure = Pressure {
-            memory: self.last_crossed.contains_key(&Signal::Memory),
-            disk: self.last_crossed.keys().any(|signal| signal.concerns_disk()),
-            pids: self.last_crossed.contains_key(&Signal::Pids),
+            memory: self.holds_until.contains_key(&Signal::Memory),
+            disk: self.holds_until.keys().any(|signal| signal.concerns_disk()),
+            pids: self.holds_until.contains_key(&Signal::Pids),
         };
         Assessment { pressure, shortages, memory_headroom, look_again_in }
     }
 }
 
 fn fastest_use_per_second(signal: Signal) -> u64 {
-    if signal.counts_bytes() { 256 << 20 } else { 2000 }
+    match signal {
+        // The kernel rings for memory.
+        Signal::Memory => 256 << 20,
+        Signal::NodeBytes | Signal::ImageBytes => 1 << 30,
+        _ => 2000,
+    }
 }
 
 impl Pressure {
@@ -115,7 +132,8 @@ mod tests {
 
     #[test]
     fn the_node_looks_again_sooner_the_less_is_left() {
-        for (available, pressed, seconds) in [(50_000, false, 30), (3584, false, 10), (1025, false, 2), (1023, true, 2)]
+        for (available, pressed, seconds) in
+            [(50_000, false, 30), (11_264, false, 10), (1025, false, 2), (1023, true, 2)]
         {
             let supplies = supplies(Signal::NodeBytes, available, 500_000);
             let found = Tracker::default().assess(&ResourcePolicy::default(), &supplies, Instant::now());

@@ -2,6 +2,7 @@
 
 pub mod enrolment;
 mod images;
+mod last_known;
 mod lease;
 mod object;
 
@@ -9,12 +10,15 @@ use std::time::{Duration, SystemTime};
 
 use coracle_api::core::Node;
 use coracle_api::{ApiError, Kind, Object};
-use coracle_client::{Backoff, Cache, Informers, Key, Selection, reference};
+use coracle_client::{Backoff, Cache, Informers, Key, Selection, reference, restarting};
+use coracle_rules::is_node_ready;
 use tokio::sync::watch;
 
+pub use self::last_known::LastKnown;
+pub use self::object::newborn;
 use self::object::{Facts, Write};
-use crate::context::{Context, blocking};
-use crate::time::{sleep_until, to_api};
+use crate::context::Context;
+use crate::time::to_api;
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(7) };
 
@@ -49,7 +53,19 @@ impl OwnNode {
 pub async fn keep_registered(node: &Context) {
     let own = OwnNode::follow(node);
     own.cache.synced().await;
-    tokio::join!(keep_node(node, &own), lease::keep(node, &own));
+    tokio::join!(
+        restarting("the report of the node's status", || keep_node(node, &own)),
+        restarting("the renewal of the node's lease", || lease::keep(node, &own))
+    );
+}
+
+/// Returns once the API shows that the node is not ready.
+pub async fn reported_unready(node: &Context) {
+    let own = OwnNode::follow(node);
+    let mut changes = own.changes();
+    while own.get().and_then(|it| it.decode::<Node>().ok()).is_some_and(|it| is_node_ready(&it)) {
+        _ = changes.changed().await;
+    }
 }
 
 async fn keep_node(node: &Context, own: &OwnNode) {
@@ -69,15 +85,18 @@ async fn keep_node(node: &Context, own: &OwnNode) {
     };
     let mut changes = own.changes();
     let mut device_changes = node.devices.as_ref().map(|devices| devices.plugins.changes());
-    let mut pressure = node.evictions.pressure.subscribe();
+    let (mut pressure, mut halts) = (node.evictions.pressure.subscribe(), node.halts.subscribe());
     let (mut outage, mut failures) = (node.machine.outage(), 0);
     loop {
         changes.mark_unchanged();
         facts.outage = outage.as_mut().and_then(|outage| outage.borrow_and_update().clone());
+        if halts.borrow_and_update().has_begun() {
+            facts.outage = Some("node is shutting down".into());
+        }
         facts.pressure = *pressure.borrow_and_update();
         facts.devices = node.devices.as_ref().map(|devices| devices.plugins.amounts()).unwrap_or_default();
         let store = node.images.clone();
-        match blocking(move || store.list()).await {
+        match node.with_files(move || store.list()).await {
             Ok(stored) => facts.images = images::listing(&stored),
             Err(error) => tracing::warn!(%error, "cannot list the node's images"),
         }
@@ -100,10 +119,11 @@ async fn keep_node(node: &Context, own: &OwnNode) {
         tokio::select! {
             _ = changes.changed() => {}
             _ = pressure.changed() => {}
+            _ = halts.changed() => {}
             Some(Ok(())) = async { Some(device_changes.as_mut()?.changed().await) } => {}
             Some(Ok(())) = async { Some(outage.as_mut()?.changed().await) } => {}
             () = node.image_pulled.notified() => {}
-            () = sleep_until(Some(now + wait)) => {}
+            () = tokio::time::sleep(wait) => {}
         }
     }
 }
@@ -112,15 +132,14 @@ async fn keep_node(node: &Context, own: &OwnNode) {
 async fn reconcile(node: &Context, own: &OwnNode, facts: &Facts<'_>, now: SystemTime) -> Result<Duration, ApiError> {
     let nodes = node.client.api::<Node>("");
     let current = own.get().map(|object| object.decode()).transpose()?;
-    let is_ready = |it: &Node| it.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
-    let was_ready = current.as_ref().is_some_and(is_ready);
+    let was_ready = current.as_ref().is_some_and(is_node_ready);
     let written = match object::plan(current, facts, to_api(now)) {
         Write::NotBefore(wait) => return Ok(wait),
         Write::Update(changed) => nodes.update(&changed).await?,
         Write::Status(changed) => nodes.update_status(&changed).await?,
         Write::Create(new) => nodes.create(&new).await?,
     };
-    if !was_ready && is_ready(&written.decode()?) {
+    if !was_ready && is_node_ready(&written.decode()?) {
         let message = format!("Node {} status is now: NodeReady", node.config.name);
         node.recorder.normal(reference(Node::RESOURCE, &written), "NodeReady", message);
     }

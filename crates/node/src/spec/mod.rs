@@ -18,10 +18,11 @@ use coracle_runtime::{ContainerConfig, CriSandbox, PidNamespace, Resources, Sand
 pub use self::env::{Environment, env_sources};
 pub use self::expand::expand;
 pub use self::mounts::{MountPlan, mounted_volumes, termination_log_name, volume_devices, with_page_size};
-pub use self::resources::{container_resources, pod_resources, requests};
+pub use self::resources::{container_resources, memory_for_volume, pod_resources, requests};
 pub use self::security::{APPARMOR_ANNOTATION, forgoes_se_linux, fs_group};
 pub use self::services::ServiceLink;
 use crate::Config;
+use crate::usage::machine::most_pids;
 
 /// An error is the reason why there can be no such sandbox.
 pub fn sandbox(pod: &Pod, config: &Config, attempt: u32) -> Result<SandboxConfig, String> {
@@ -43,7 +44,10 @@ pub fn sandbox(pod: &Pod, config: &Config, attempt: u32) -> Result<SandboxConfig
         },
         sysctls: sysctls.map(|sysctl| (sysctl.name.clone(), sysctl.value.clone())).collect(),
         cgroup: resources::cgroup(pod),
-        resources: Resources { pids_limit: config.settings.resources.pod_max_pids, ..pod_resources(pod) },
+        resources: Resources {
+            pids_limit: Some(config.settings.resources.pids_of_pod(most_pids())),
+            ..pod_resources(pod)
+        },
         huge_pages: resources::huge_pages(&coracle_rules::Resources::limits_of(pod)),
         user_namespace: spec.host_users == Some(false),
         cri: config.settings.cri.as_ref().map(|_| Box::new(for_cri(pod))),

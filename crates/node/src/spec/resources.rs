@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use coracle_api::Quantity;
-use coracle_api::core::{Container, Pod};
+use coracle_api::core::{Container, Pod, Volume};
 use coracle_rules::{Resources as Amounts, is_sidecar};
 use coracle_runtime::{HugePages, Resources};
 
@@ -37,7 +37,7 @@ pub fn huge_pages(limits: &Amounts) -> HugePages {
 
 /// What the spec asks for, whatever sizes the status shows.
 pub fn requests(pod: &Pod) -> Amounts {
-    Amounts::requested_by(&Pod { spec: pod.spec.clone(), ..Default::default() })
+    Amounts::asked_by(&pod.spec)
 }
 
 pub fn container_resources(pod: &Pod, spec: &Container) -> Resources {
@@ -64,6 +64,26 @@ pub fn pod_resources(pod: &Pod) -> Resources {
         cpu_limit_millis: limit(limits.milli_cpu).filter(|_| is_limited("cpu")),
         memory_limit_bytes: limit(limits.memory).filter(|_| is_limited("memory")),
         pids_limit: None,
+    }
+}
+
+/// The most that `volume` may hold if it is in memory.
+///
+/// The kernel cannot free such files, and kills other pods instead, sooner than an eviction could step in. So the
+/// volumes for which nobody has set a limit share half of what is `available`, or what their pod has asked for.
+pub fn memory_for_volume(pod: &Pod, volume: &Volume, available: impl FnOnce() -> u64) -> i64 {
+    let is_unlimited = |volume: &Volume| {
+        let empty = volume.volume_source.empty_dir.as_ref();
+        empty.is_some_and(|it| it.medium == "Memory" && it.size_limit.is_none_or(|limit| limit.is_zero()))
+    };
+    match pod_resources(pod).memory_limit_bytes {
+        Some(limit) => limit.cast_signed(),
+        None if is_unlimited(volume) => {
+            let sharers = pod.spec.volumes.iter().filter(|it| is_unlimited(it)).count().max(1);
+            // To the kernel, a size of zero is no limit.
+            ((available() / 2).cast_signed().max(requests(pod).memory) / sharers as i64).max(1)
+        }
+        None => i64::MAX,
     }
 }
 
@@ -106,6 +126,21 @@ mod tests {
         assert_eq!(container_resources(&pod, spec), expected);
         assert_eq!(huge_pages(&limits(&pod, spec)), [(2 << 20, 4 << 20)].into());
         assert_eq!(oom_score_adj(&pod, spec, 1000), 700);
+    }
+
+    #[test]
+    fn volumes_in_memory_without_any_limit_leave_half_of_what_is_available() {
+        let open = "{name: v, emptyDir: {medium: Memory}}";
+        for (resources, volumes, expected) in [
+            ("", open.into(), 500),
+            ("", format!("{open}, {open}"), 250),
+            ("requests: {memory: '800'}", open.into(), 800),
+            ("limits: {memory: '900'}", open.into(), 900),
+            ("", "{name: v, emptyDir: {medium: Memory, sizeLimit: 1Gi}}".into(), i64::MAX),
+        ] {
+            let pod = pod(&format!("containers: [{{resources: {{{resources}}}}}], volumes: [{volumes}]"));
+            assert_eq!(memory_for_volume(&pod, &pod.spec.volumes[0], || 1000), expected, "{resources} {volumes}");
+        }
     }
 
     #[test]

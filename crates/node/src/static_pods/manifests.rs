@@ -1,11 +1,14 @@
 //! The files that static pods come from.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use coracle_api::core::{Pod, Toleration};
-use coracle_api::{Kind, Object, Time, json, yaml};
+use coracle_api::document::Document;
+use coracle_api::{DecodeError, Kind, Object, Time};
+use coracle_client::Panicked;
 use coracle_images::Digest;
 use coracle_kinds::Context;
 
@@ -31,7 +34,8 @@ impl Manifests {
         let files: Vec<_> = fs::read_dir(&self.folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
         self.pods.clear();
         for file in files.into_iter().filter(|file| is_manifest(file)) {
-            let pod = self.read_file(&file).unwrap_or_else(|error| {
+            let read = catch_unwind(AssertUnwindSafe(|| self.read_file(&file)));
+            let pod = read.unwrap_or_else(|_| Err(Panicked.to_string())).unwrap_or_else(|error| {
                 tracing::warn!(file = %file.display(), error, "cannot use the manifest of a static pod");
                 None
             });
@@ -46,7 +50,7 @@ impl Manifests {
             0 => Ok(None),
             1..=MOST_BYTES => {
                 let text = fs::read(file).map_err(|error| error.to_string())?;
-                parse(&text, &self.node).map(|pod| Some(Object::new(&pod)))
+                parse(&text, &self.node).map(|pod| Some(Object::new(&pod))).map_err(|error| error.to_string())
             }
             _ => Err("it is larger than 3 MiB".into()),
         }
@@ -56,18 +60,21 @@ impl Manifests {
 /// Editors' backups are not, or each would be a second pod.
 fn is_manifest(file: &Path) -> bool {
     let is_hidden = file.file_name().is_none_or(|name| name.as_encoded_bytes().starts_with(b"."));
-    !is_hidden && file.is_file() && file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+    let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
+    !is_hidden && file.is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known)
 }
 
 /// The pod as the API would have stored it. Its uid follows from what the manifest says, so a change makes a new pod.
-fn parse(text: &[u8], node: &str) -> Result<Pod, String> {
-    let documents = yaml::parse_all(text).map_err(|error| error.to_string())?;
-    let [document] = &documents[..] else { return Err("it must hold exactly one pod".into()) };
-    if document["apiVersion"] != "v1" || document["kind"] != "Pod" {
-        return Err("it must have `apiVersion: v1` and `kind: Pod`".into());
+fn parse(text: &[u8], node: &str) -> Result<Pod, DecodeError> {
+    let documents = Document::read_all(text)?;
+    let [document] = &documents[..] else { return Err(DecodeError::new("it must hold exactly one pod")) };
+    if document.value["apiVersion"] != "v1" || document.value["kind"] != "Pod" {
+        return Err(document.mistake("kind", "it must have `apiVersion: v1` and `kind: Pod`"));
     }
-    let Pod { metadata: given, spec, .. } = json::from_value(document).map_err(|error| error.to_string())?;
-    let uid = Digest::of(format!("{node} {document}").as_bytes()).hex()[..32].to_owned();
+    let mut written = Pod::default();
+    document.fill(&mut written)?;
+    let Pod { metadata: given, spec, .. } = written;
+    let uid = Digest::of(format!("{node} {}", document.value).as_bytes()).hex()[..32].to_owned();
     let mut pod = Pod { spec, ..Default::default() };
     let (meta, now) = (&mut pod.metadata, Time::now());
     meta.name = format!("{}-{node}", given.name);
@@ -84,7 +91,7 @@ fn parse(text: &[u8], node: &str) -> Result<Pod, String> {
     let strategy = coracle_kinds::strategy(Pod::RESOURCE);
     strategy.set_defaults(&mut pod);
     strategy.prepare_create(&mut pod, Context { user: &Default::default(), now });
-    strategy.validate_create(&pod).map_err(|error| error.to_string())?;
+    strategy.validate_create(&pod).map_err(|error| document.blame(error))?;
     Ok(pod)
 }
 
@@ -108,7 +115,15 @@ mod tests {
         let is_same = |text: String, node| parse(text.as_bytes(), node).unwrap().metadata.uid == pod.metadata.uid;
         assert!(is_same(manifest("a:1") + " # why", "n1"));
         assert!(!is_same(manifest("a:2"), "n1") && !is_same(manifest("a:1"), "n2"));
-        assert!(parse(manifest("").as_bytes(), "n1").unwrap_err().contains("spec.containers[0].image"));
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        let misspelt = manifest("a:1").replace("spec: {", "spec: {\n hostNetwrok: true,");
+        for (text, line, cause) in [(manifest(""), 4, "spec.containers[0].image"), (misspelt, 5, "hostNetwrok")] {
+            let error = parse(text.as_bytes(), "n1").unwrap_err().to_string();
+            assert!(error.starts_with(&format!("line {line}: ")) && error.contains(cause), "{error}");
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use coracle_api::core::{Node, Pod};
 use coracle_api::meta::{DeleteOptions, ObjectMeta, OwnerReference, Preconditions};
 use coracle_api::{ApiError, Kind, Object};
-use coracle_client::{Cache, Key, Selection, WorkQueue};
+use coracle_client::{Cache, Key, Selection, WorkQueue, caught};
 
 use super::MIRROR;
 use crate::context::Context;
@@ -19,7 +19,7 @@ pub async fn keep(node: &Context) {
     node.static_pods.on_change(move |key| for_pods.add(key.clone()));
     loop {
         let work = queue.next().await;
-        if let Err(error) = reconcile(node, &mirrors, work.key()).await {
+        if let Err(error) = caught(reconcile(node, &mirrors, work.key())).await.unwrap_or_else(|it| Err(it.into())) {
             if !error.is_conflict() && !error.is_not_found() {
                 tracing::warn!(%error, pod = %work.key(), "cannot show a static pod in the API");
             }

@@ -3,13 +3,16 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use coracle_runtime::{CpuUsage, InterfaceUsage, MemoryUsage, Usage};
+use coracle_runtime::{Branch, CpuUsage, InterfaceUsage, MemoryUsage, Usage};
 use coracle_volumes::{Amounts, Stats};
 
 use crate::config::KUBELET_FOLDER;
 use crate::host::text;
+
+const KERNEL_DEFAULT_PIDS: u64 = 1 << 15;
 
 /// The numbers that follow `label` at the start of a line.
 fn numbers<'a>(table: &'a str, label: &str) -> impl Iterator<Item = u64> + use<'a> {
@@ -22,6 +25,7 @@ fn number(table: &str, label: &str) -> u64 {
 }
 
 pub fn usage() -> Usage {
+    let Amounts { total, used, .. } = memory();
     let (stat, memory, events) = (text("/proc/stat"), text("/proc/meminfo"), text("/proc/vmstat"));
     let tick_nanos = 1_000_000_000 / rustix::param::clock_ticks_per_second();
     let ticks = Vec::from_iter(numbers(&stat, "cpu"));
@@ -33,11 +37,11 @@ pub fn usage() -> Usage {
         cpu: CpuUsage { total_nanos: user_nanos + system_nanos, user_nanos, system_nanos, ..CpuUsage::default() },
         memory: MemoryUsage {
             total_bytes: bytes("MemTotal:").saturating_sub(bytes("MemFree:")),
-            working_set_bytes: bytes("MemTotal:").saturating_sub(bytes("MemAvailable:")),
+            working_set_bytes: used,
             anonymous_bytes: bytes("AnonPages:"),
             cache_bytes: bytes("Cached:"),
             swap_bytes: bytes("SwapTotal:").saturating_sub(bytes("SwapFree:")),
-            limit_bytes: Some(bytes("MemTotal:")),
+            limit_bytes: Some(total),
             page_faults: number(&events, "pgfault"),
             major_page_faults: number(&events, "pgmajfault"),
             oom_kills: number(&events, "oom_kill"),
@@ -46,11 +50,28 @@ pub fn usage() -> Usage {
     }
 }
 
+/// The cgroup that is all that this node can see, if that has a limit. The kernel's figures are then the host's.
+static ENCLOSURE: LazyLock<Option<Branch>> = LazyLock::new(|| {
+    let is_limited = |root: &Branch| root.pids_limit().or_else(|| root.usage()?.memory.limit_bytes).is_some();
+    Branch::root().ok().filter(is_limited)
+});
+
+/// `enclosed` gives the limit of the enclosure and what is used of it.
+fn within_enclosure(host: Amounts, enclosed: impl FnOnce(&Branch) -> Option<(u64, u64)>) -> Amounts {
+    let Some((total, used)) = ENCLOSURE.as_ref().and_then(enclosed).filter(|(total, _)| *total < host.total) else {
+        return host;
+    };
+    Amounts { total, used, available: total.saturating_sub(used).min(host.available) }
+}
+
 /// Caches that the kernel can drop count as available.
 pub fn memory() -> Amounts {
     let table = text("/proc/meminfo");
     let [total, available] = ["MemTotal:", "MemAvailable:"].map(|label| number(&table, label) << 10);
-    Amounts { total, used: total.saturating_sub(available), available }
+    within_enclosure(Amounts { total, used: total.saturating_sub(available), available }, |root| {
+        let memory = root.usage()?.memory;
+        Some((memory.limit_bytes?, memory.working_set_bytes))
+    })
 }
 
 /// Each thread takes one.
@@ -58,7 +79,18 @@ pub fn pids() -> Amounts {
     let used = text("/proc/loadavg").split(['/', ' ']).nth(4).and_then(|count| count.parse().ok()).unwrap_or(0);
     let limits = ["/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"].map(|file| text(file).parse().ok());
     let total: u64 = limits.into_iter().flatten().min().unwrap_or(0);
-    Amounts { total, used, available: total.saturating_sub(used) }
+    within_enclosure(Amounts { total, used, available: total.saturating_sub(used) }, |root| {
+        Some((root.pids_limit()?, root.usage()?.tasks))
+    })
+}
+
+/// As it was when first read. It cannot be read while descriptors have run out.
+pub fn most_pids() -> u64 {
+    static TOTAL: OnceLock<u64> = OnceLock::new();
+    TOTAL.get().copied().unwrap_or_else(|| match pids().total {
+        0 => KERNEL_DEFAULT_PIDS,
+        total => *TOTAL.get_or_init(|| total),
+    })
 }
 
 pub fn booted_at() -> SystemTime {

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use coracle_api::Object;
 use coracle_api::core::{Pod, Volume};
-use coracle_client::Backoff;
+use coracle_client::{Backoff, restarting};
 use coracle_volumes::{Contents, Downward, Files, Projection, Source, Tokens, is_persistent};
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
@@ -14,11 +14,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{PodContext, persistent};
-use crate::context::blocking;
 use crate::lifecycle::Outcome;
 use crate::sources::Followed;
-use crate::spec::{fs_group, mounted_volumes, pod_resources, with_page_size};
+use crate::spec::{fs_group, memory_for_volume, mounted_volumes, with_page_size};
 use crate::time::sleep_until;
+use crate::usage::machine;
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(120) };
 const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,8 +30,24 @@ pub struct Projector {
 
 impl Projector {
     /// Sends [`Outcome::VolumesMounted`] once all volumes are in place.
-    pub fn start(context: Arc<PodContext>, updates: watch::Receiver<Object>, findings: mpsc::Sender<Outcome>) -> Self {
+    pub fn start(
+        context: Arc<PodContext>,
+        updates: watch::Receiver<Object>,
+        findings: mpsc::Sender<Box<Outcome>>,
+    ) -> Self {
         let stop = CancellationToken::new();
+        let stop_of_task = stop.clone();
+        let work =
+            move || Box::pin(Self::keep(context.clone(), updates.clone(), findings.clone(), stop_of_task.clone()));
+        Self { stop, task: AbortOnDropHandle::new(tokio::spawn(restarting("the keeper of a pod's volumes", work))) }
+    }
+
+    async fn keep(
+        context: Arc<PodContext>,
+        updates: watch::Receiver<Object>,
+        findings: mpsc::Sender<Box<Outcome>>,
+        stop: CancellationToken,
+    ) {
         let mounted = CancellationToken::new();
         let persistent = stop.clone().run_until_cancelled_owned(persistent::mount(
             context.clone(),
@@ -49,10 +65,7 @@ impl Projector {
             follows_metadata: false,
             generation: 0,
         };
-        let both = async move {
-            tokio::join!(persistent, state.run(findings, mounted));
-        };
-        Self { stop, task: AbortOnDropHandle::new(tokio::spawn(both)) }
+        tokio::join!(persistent, state.run(findings, mounted));
     }
 
     /// Afterwards nothing writes to the volumes any more.
@@ -80,23 +93,27 @@ type Work = Vec<(Volume, Result<Option<Files>, String>)>;
 
 impl State {
     /// `mounted` is cancelled once the persistent volumes are in place.
-    async fn run(mut self, findings: mpsc::Sender<Outcome>, mounted: CancellationToken) {
+    async fn run(mut self, findings: mpsc::Sender<Box<Outcome>>, mounted: CancellationToken) {
         let (stop, mut source_changed) = (self.stop.clone(), self.source_changed.subscribe());
         let mut findings = Some(findings);
-        let mut failures = 0;
+        let (mut failures, mut jumps) = (0, coracle_client::clock::jumps());
         // Boxed, so that a pod at rest does not hold the room for it.
         while let Some(is_complete) = Box::pin(self.refresh(&mut source_changed)).await {
             let retry_at = (!is_complete).then(|| SystemTime::now() + RETRY.delay(failures));
             failures = if is_complete { 0 } else { failures.saturating_add(1) };
             if let Some(findings) = findings.take_if(|_| is_complete) {
                 stop.run_until_cancelled(mounted.cancelled()).await;
-                stop.run_until_cancelled(findings.send(Outcome::VolumesMounted)).await;
+                stop.run_until_cancelled(findings.send(Outcome::VolumesMounted.into())).await;
+                if !self.context.node.storage.keeps_files() {
+                    return;
+                }
             }
             let renew_at = self.tokens.renew_at().filter(|at| is_complete || *at > SystemTime::now());
             tokio::select! {
                 () = stop.cancelled() => return,
                 () = sleep_until(retry_at.into_iter().chain(renew_at).min()) => {}
                 _ = source_changed.changed() => {}
+                _ = jumps.changed() => {}
                 Ok(()) = self.relevant_update() => {}
             }
         }
@@ -117,7 +134,7 @@ impl State {
         self.generation = pod.metadata.generation;
         let work = self.stop.clone().run_until_cancelled(self.gather(&pod, source_changed)).await?;
         let context = self.context.clone();
-        let results = blocking(move || apply(&context, &pod, work)).await;
+        let results = self.context.node.with_files(move || apply(&context, &pod, work)).await;
         let mut is_complete = true;
         for (name, result) in results {
             match result {
@@ -174,11 +191,14 @@ impl State {
 
 /// Blocks.
 fn apply(context: &PodContext, pod: &Pod, work: Work) -> Vec<(String, Result<(), String>)> {
-    let pod_limit = pod_resources(pod).memory_limit_bytes.and_then(|bytes| i64::try_from(bytes).ok());
-    let memory = pod_limit.unwrap_or(i64::MAX).min(context.node.memory_bytes());
+    let allocatable = context.node.memory_bytes();
+    // The kernel's figures cannot be read while descriptors have run out.
+    let available =
+        || Some(machine::memory()).filter(|it| it.total > 0).map_or(allocatable.unsigned_abs(), |it| it.available);
+    let memory = |volume: &Volume| memory_for_volume(pod, volume, available).min(allocatable);
     let write = |volume: &Volume, files| match files {
         Some(files) => context.storage.project(volume, &files, fs_group(pod)),
-        None => context.storage.prepare(volume, fs_group(pod), memory),
+        None => context.storage.prepare(volume, fs_group(pod), memory(volume)),
     };
     let finish = |(volume, files): (Volume, Result<_, String>)| {
         let result = files.and_then(|files| write(&volume, files).map_err(|error| error.to_string()));

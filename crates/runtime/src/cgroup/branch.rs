@@ -32,6 +32,15 @@ impl Branch {
         Ok(Self(Cgroup::new(Hierarchy::detect()?, path)?))
     }
 
+    /// The top of the hierarchy. It has limits if this process runs in a container.
+    pub fn root() -> Result<Self> {
+        Ok(Self(Cgroup { hierarchy: Hierarchy::detect()?, path: Default::default() }))
+    }
+
+    pub fn pids_limit(&self) -> Option<u64> {
+        fs::read_to_string(self.0.file("pids.max")).ok()?.trim().parse().ok()
+    }
+
     pub fn child(&self, name: &str) -> Self {
         Self(self.0.child(name))
     }

@@ -79,7 +79,7 @@ impl Container {
 
     pub fn register<'a>(&'a self, interests: &mut Interests<'a>) {
         self.child.register(interests);
-        self.sources.iter().for_each(|source| source.register(interests));
+        self.sources.iter().for_each(|source| source.register(interests, &self.log));
     }
 
     /// Gives the exit code once the first process has ended.

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -15,6 +16,11 @@ use crate::folder::unless_missing;
 const MOST_LINE_BYTES: usize = 16 << 10;
 /// Short lines grow fortyfold as records, so they are written out before a whole chunk is done.
 const MOST_BATCH_BYTES: usize = 32 << 10;
+/// Writing the log is not charged to the pod, so beyond this pace and a burst its container is made to wait.
+const BYTES_PER_SECOND: f64 = (8 << 20) as f64;
+const BURST: Duration = Duration::from_secs(8);
+/// A rest lasts this much longer than it must, so that there are few of them.
+const LEAST_REST: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 pub enum Stream {
@@ -77,12 +83,32 @@ pub struct Log {
     batch: Vec<u8>,
     /// The times in the names of the full files, the oldest first.
     rotated: VecDeque<Timestamp>,
+    pace: Pace,
+}
+
+/// When all that has been logged would have been written at the steady pace.
+struct Pace(Instant);
+
+impl Pace {
+    fn count(&mut self, bytes: usize, now: Instant) {
+        self.0 = self.0.max(now) + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
+    }
+
+    fn rest(&self, now: Instant) -> Option<Duration> {
+        Some(self.0.checked_duration_since(now + BURST)? + LEAST_REST)
+    }
 }
 
 impl Log {
     pub fn open(config: LogConfig) -> io::Result<Self> {
         let file = open_file(&config)?;
-        Ok(Self { size: file.metadata()?.len(), file, config, batch: Vec::new(), rotated: VecDeque::new() })
+        let (size, pace) = (file.metadata()?.len(), Pace(Instant::now()));
+        Ok(Self { size, file, config, batch: Vec::new(), rotated: VecDeque::new(), pace })
+    }
+
+    /// How long the container's output is to be left unread.
+    pub fn rest(&self) -> Option<Duration> {
+        self.pace.rest(Instant::now())
     }
 
     fn add(&mut self, prefix: &str, tag: &[u8], text: &[u8]) {
@@ -102,6 +128,7 @@ impl Log {
     }
 
     fn flush(&mut self) {
+        self.pace.count(self.batch.len(), Instant::now());
         match self.file.write_all(&self.batch) {
             Ok(()) => self.size += self.batch.len() as u64,
             // Half a record would spoil the next one too.
@@ -171,6 +198,18 @@ mod tests {
         let full = "x".repeat(MOST_LINE_BYTES);
         let expected = [format!("F {full}"), format!("P {full}"), format!("P {full}"), "F y".into()];
         assert_eq!(logged(&[&full, "\n", &full, &full, "y\n"], 1 << 20, 1), [expected]);
+    }
+
+    #[test]
+    fn a_flood_gets_its_burst_and_then_the_steady_pace() {
+        let start = Instant::now();
+        let (mut pace, mut now, mut mebibytes) = (Pace(start), start, 0);
+        while now < start + Duration::from_secs(10) {
+            pace.count(1 << 20, now);
+            mebibytes += 1;
+            now += pace.rest(now).unwrap_or_default();
+        }
+        assert_eq!(mebibytes, 64 + 10 * 8);
     }
 
     #[test]

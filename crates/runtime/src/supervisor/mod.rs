@@ -1,7 +1,7 @@
 //! The process that holds one pod's namespaces and is the parent of its containers.
 //!
-//! It has one thread, which waits only in `poll` and sets no timer. Whatever can hang, such as mounting a volume,
-//! happens in a child.
+//! It has one thread, which waits only in `poll`, and sets a timer only to pace a flood of output. Whatever can hang,
+//! such as mounting a volume, happens in a child.
 
 mod child;
 mod container;

@@ -45,9 +45,11 @@ impl Source {
         Ok(reader)
     }
 
-    pub fn register<'a>(&'a self, interests: &mut Interests<'a>) {
-        // A slow session holds the container back, so that it misses nothing and nothing piles up here.
-        if !self.outlets.iter().any(Outlet::is_behind) {
+    pub fn register<'a>(&'a self, interests: &mut Interests<'a>, log: &Log) {
+        // The log's pace or a slow session holds the container back, so that nothing is lost or piles up here.
+        if let Some(rest) = log.rest() {
+            interests.at_most(rest);
+        } else if !self.outlets.iter().any(Outlet::is_behind) {
             interests.read(self.fd.as_fd());
         }
         self.outlets.iter().for_each(|outlet| outlet.register(interests));

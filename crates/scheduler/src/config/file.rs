@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_api::core::TopologySpreadConstraint;
-use coracle_api::{json, yaml};
+use coracle_api::document::Document;
+use coracle_api::json;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -100,11 +101,8 @@ enum Defaulting {
 impl Config {
     /// Reads a `KubeSchedulerConfiguration` in YAML or JSON.
     pub fn parse(text: &[u8]) -> Result<Self, ConfigError> {
-        match yaml::parse(text).map_err(|error| error.to_string()) {
-            Err(complaint) | Ok((_, Some(complaint))) => Err(complaint),
-            Ok((tree, None)) => File::deserialize(tree).map_err(|error| error.to_string()).and_then(File::into_config),
-        }
-        .map_err(ConfigError)
+        let file = Document::read_settings(text).and_then(|document| document.deserialize());
+        file.map_err(|error| error.to_string()).and_then(File::into_config).map_err(ConfigError)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use coracle_api::yaml;
+use coracle_api::document::Document;
 use serde::de::DeserializeOwned;
 
 const API_VERSIONS: [&str; 2] = ["apiserver.config.k8s.io/v1", "apiserver.config.k8s.io/v1beta1"];
@@ -37,12 +37,11 @@ pub fn using<T>(path: Option<&PathBuf>, load: fn(&Path) -> Result<T, String>) ->
 /// Reads a document of upstream's kind `kind`. `T` has its other fields.
 pub fn read<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T, String> {
     let text = fs::read(path).map_err(|cause| cause.to_string())?;
-    let (mut document, complaint) = yaml::parse(&text).map_err(|cause| cause.to_string())?;
-    complaint.map_or(Ok(()), Err)?;
-    let mut take = |key| document.as_object_mut().and_then(|fields| fields.remove(key)).unwrap_or_default();
+    let mut document = Document::read_settings(&text).map_err(|cause| cause.to_string())?;
+    let mut take = |key| document.value.as_object_mut().and_then(|fields| fields.remove(key)).unwrap_or_default();
     let version = take("apiVersion");
     if take("kind") != kind || !API_VERSIONS.iter().any(|known| version == *known) {
         return Err(format!("it must have the kind {kind} and the apiVersion {}", API_VERSIONS[0]));
     }
-    serde_json::from_value(document).map_err(|cause| cause.to_string())
+    document.deserialize().map_err(|cause| cause.to_string())
 }

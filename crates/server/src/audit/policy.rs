@@ -1,6 +1,6 @@
 //! The policy file, which says how much of which requests is recorded.
 
-use coracle_api::{authentication::UserInfo, yaml};
+use coracle_api::{authentication::UserInfo, document::Document};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -72,10 +72,9 @@ struct Resources {
 
 impl Policy {
     pub fn parse(text: &[u8]) -> Result<Self, String> {
-        let (mut tree, complaint) = yaml::parse(text).map_err(|cause| cause.to_string())?;
-        complaint.map_or(Ok(()), Err)?;
-        drop_nulls(&mut tree);
-        let policy = Self::deserialize(tree).map_err(|cause| cause.to_string())?;
+        let mut document = Document::read_settings(text).map_err(|cause| cause.to_string())?;
+        drop_nulls(&mut document.value);
+        let policy: Self = document.deserialize().map_err(|cause| cause.to_string())?;
         if (&*policy.api_version, &*policy.kind) != (API_VERSION, "Policy") {
             return Err(format!("expected apiVersion {API_VERSION} and kind Policy"));
         }
@@ -83,7 +82,7 @@ impl Policy {
             return Err("it has no rules".into());
         }
         match policy.rules.iter().enumerate().find_map(|(index, rule)| Some((index, rule.fault()?))) {
-            Some((index, fault)) => Err(format!("rules[{index}]: {fault}")),
+            Some((index, fault)) => Err(document.blame(format_args!("rules[{index}]: {fault}")).to_string()),
             None => Ok(policy),
         }
     }

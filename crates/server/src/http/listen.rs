@@ -2,11 +2,13 @@
 
 use std::{convert::Infallible, error::Error, pin::pin, sync::Arc, time::Duration};
 
+use coracle_streams::shares::Counted;
 use hyper::{
     server::conn::{http1, http2},
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::net::sockopt;
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
@@ -29,10 +31,18 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 impl Gateway {
     pub async fn serve(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) -> Infallible {
+        // Connections inherit these. A stream may be silent for days, and only they end one whose client has vanished.
+        let probing = sockopt::set_socket_keepalive(&listener, true);
+        if let Err(cause) = probing.and(sockopt::set_tcp_keepidle(&listener, IDLE_TIMEOUT)) {
+            tracing::warn!("cannot have connections probed: {cause}");
+        }
         loop {
             match listener.accept().await {
                 Ok((stream, peer)) => {
-                    let (gateway, tls) = (self.clone(), tls.clone());
+                    let Ok(share) = self.occupancy.connections.take(&peer.ip().to_canonical().to_string()) else {
+                        continue;
+                    };
+                    let (gateway, stream, tls) = (self.clone(), share.of(stream), tls.clone());
                     tokio::spawn(async move {
                         if let Err(cause) = gateway.connection(stream, tls).await {
                             tracing::debug!(%peer, "connection ended: {cause}");
@@ -49,13 +59,13 @@ impl Gateway {
 
     async fn connection(
         self: Arc<Self>,
-        stream: TcpStream,
+        stream: Counted<TcpStream>,
         tls: TlsAcceptor,
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
-        stream.set_nodelay(true)?;
+        stream.io.set_nodelay(true)?;
         let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
         let (socket, session) = stream.get_ref();
-        let peer = Arc::new(Peer::new(socket.peer_addr()?, session.peer_certificates().and_then(<[_]>::first))?);
+        let peer = Arc::new(Peer::new(socket.io.peer_addr()?, session.peer_certificates().and_then(<[_]>::first))?);
         let is_http2 = session.alpn_protocol() == Some(b"h2");
 
         let service = service_fn(move |request| {

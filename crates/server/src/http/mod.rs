@@ -13,6 +13,7 @@ mod impersonation;
 mod issuer;
 mod links;
 mod listen;
+mod occupancy;
 mod oversight;
 mod pod_streams;
 mod proxy;
@@ -31,11 +32,15 @@ mod websocket;
 use std::{pin::pin, sync::Arc};
 
 use coracle_api::ApiError;
+use coracle_client::caught;
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 
 pub use self::pod_streams::node_api;
-use self::{delivery::Turns, documents::Documents, identity::Peer, oversight::Head, response::Response};
+use self::{
+    delivery::Turns, documents::Documents, identity::Peer, occupancy::Occupancy, oversight::Head, render::Renderer,
+    response::Response,
+};
 use crate::{Caller, audit, pipeline::Pipeline, relay::Relay, upkeep::Upkeep};
 
 pub struct Gateway {
@@ -47,6 +52,7 @@ pub struct Gateway {
     /// For the proxy, which shows no certificate and checks none.
     to_workloads: Relay,
     turns: Turns,
+    occupancy: Occupancy,
     shutdown: CancellationToken,
 }
 
@@ -66,13 +72,15 @@ impl Gateway {
             to_nodes,
             to_workloads,
             turns: Turns::new(),
+            occupancy: Occupancy::new(),
             shutdown,
         }
     }
 
     async fn answer(&self, peer: &Peer, request: http::Request<Incoming>) -> Response {
         let (request, mut body) = request.into_parts();
-        let response = self.oversee(peer, &request, &mut body).await;
+        let response = caught(pin!(self.oversee(peer, &request, &mut body))).await;
+        let response = response.unwrap_or_else(|panicked| Renderer::default().error(&panicked.into()));
         // A client that is still sending may not see the answer, and unread bytes would cost it the connection.
         action::drain(body).await;
         response
@@ -105,7 +113,7 @@ impl Gateway {
             Some(path) if pod_streams::handles(&path.target) => {
                 Box::pin(self.pod_stream(caller, request, &path.target, query)).await
             }
-            Some(path) => self.resource(caller, request, path.clone(), query, body).await,
+            Some(path) => self.resource(caller, request, path, query, body).await,
             None if let Some(response) = self.health(plain, query) => Ok(response),
             None if let Some(response) = self.issuer(plain) => Ok(response),
             None if diagnostics::handles(plain) => Box::pin(self.diagnose(request, body)).await,

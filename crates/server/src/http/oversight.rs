@@ -3,11 +3,12 @@
 use std::{net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use coracle_api::{ApiError, request::PatchType};
-use http::{HeaderName, HeaderValue, header, request::Parts};
+use coracle_logs::Subject;
+use coracle_streams::shares::Share;
+use http::{HeaderName, HeaderValue, StatusCode, Uri, header, request::Parts};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::time::Instant;
-use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::{
@@ -19,7 +20,7 @@ use super::{
     render::Renderer,
     response::Response,
     route::{self, ResourcePath},
-    wanted, websocket,
+    tunnel, wanted, websocket,
 };
 use crate::{
     Caller,
@@ -50,10 +51,29 @@ pub struct Head<'a> {
 /// What lasts until the response has been sent. Dropping it frees the seats, and counts and records the request.
 struct Visit {
     ticket: Option<Ticket>,
+    share: Option<Share>,
     meter: RequestMeter,
     watch: Option<WatchMeter>,
     record: Option<Arc<Record>>,
-    span: Span,
+    subject: Arc<Logged>,
+}
+
+/// What the log says of a request.
+struct Logged {
+    id: HeaderValue,
+    verb: &'static str,
+    uri: Uri,
+    caller: Option<Arc<Caller>>,
+}
+
+impl Subject for Logged {
+    fn describe(&self, field: &mut dyn FnMut(&'static str, &str)) {
+        field("request", self.id.to_str().unwrap_or_default());
+        field("verb", self.verb);
+        // The query is left out, since a command line in it may hold anything.
+        field("path", self.uri.path());
+        self.caller.iter().for_each(|caller| field("user", &caller.user.username));
+    }
 }
 
 impl Escort for Visit {
@@ -63,42 +83,48 @@ impl Escort for Visit {
 
     fn cut_off(&mut self) {
         self.watch.iter().for_each(|watch| _ = watch.terminations.inc());
-        tracing::info!(parent: &self.span, "closed a response that its client did not read in time");
+        coracle_logs::about_now(self.subject.clone(), || {
+            tracing::info!("closed a response that its client did not read in time");
+        });
     }
 }
 
 impl Gateway {
     pub(super) async fn oversee(&self, peer: &Peer, parts: &Parts, body: &mut Incoming) -> Response {
         let (path, query) = (route::parse(parts.uri.path()), Query::parse(parts.uri.query()));
-        let attributes = wanted::attributes(parts, path.as_ref(), &query);
+        let verb = wanted::verb(parts, path.as_ref(), &query);
+        let attributes = wanted::attributes(verb, parts, path.as_ref(), &query);
         let (client, id) = (peer.address.ip(), request_id(parts));
         let head = Head { parts, path: path.as_ref(), query: &query, attributes, client, id: &id };
         let served = head.path.and_then(|path| self.pipeline.catalog.find(&path.target.resource).ok());
         let meter = self.meter(&head, served.as_deref());
-        let (request, verb) = (id.to_str().unwrap_or_default(), head.attributes.verb);
 
         let caller = self.identify(peer, parts).await;
         let known = caller.as_ref().ok().map(|caller| &caller.user);
-        let user = known.map(|user| &*user.username);
-        // The query is left out, since a command line in it may hold anything.
-        let span = tracing::error_span!("request", request, verb, path = parts.uri.path(), user);
+        let subject =
+            Arc::new(Logged { id: id.clone(), verb, uri: parts.uri.clone(), caller: caller.as_ref().ok().cloned() });
         let auditor = self.pipeline.auditor.as_ref();
-        let record = auditor.and_then(|it| it.begin(known, &head.attributes, origin(peer, parts, request)));
-        let mut visit = Visit { ticket: None, meter, watch: None, record: record.clone(), span: span.clone() };
+        let record = auditor.and_then(|it| it.begin(known, &head.attributes, origin(peer, parts, &id)));
+        let mut visit =
+            Visit { ticket: None, share: None, meter, watch: None, record: record.clone(), subject: subject.clone() };
 
         let outcome = {
             let work = pin!(async {
                 let caller = self.impersonate(caller?, &parts.headers).await?;
                 visit.record.iter().for_each(|record| record.note_impersonation(&caller));
+                visit.share = self.occupancy.admit(&caller.user.username, &head)?;
                 self.seat(&caller, &head, served.as_deref(), &mut visit.ticket).await?;
                 self.exchange(&caller, &head, body).await
             });
-            audit::within(record, work).instrument(span).await
+            coracle_logs::about(Some(subject), audit::within(record, work)).await
         };
         let mut response = outcome.unwrap_or_else(|error| {
             visit.record.iter().for_each(|record| record.set_status(&error.0));
             Renderer::default().error(&error)
         });
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            tunnel::join(parts, &mut response, visit.share.take());
+        }
         response.headers_mut().insert(AUDIT_ID, id.clone());
         websocket::if_asked(&head, self.send(response, visit, &head.attributes, served.as_deref()))
     }
@@ -140,7 +166,7 @@ impl Gateway {
         served: Option<&Served>,
     ) -> Response {
         let code = response.status().as_u16();
-        tracing::debug!(parent: &visit.span, code, "answered");
+        coracle_logs::about_now(visit.subject.clone(), || tracing::debug!(code, "answered"));
         visit.meter.code = code;
         visit.ticket.iter().for_each(|ticket| ticket.sign(response.headers_mut()));
         visit.record.iter().for_each(|record| record.set_code(code));
@@ -174,7 +200,7 @@ fn request_id(request: &Parts) -> HeaderValue {
     })
 }
 
-fn origin<'a>(peer: &Peer, request: &'a Parts, id: &'a str) -> Origin<'a> {
+fn origin<'a>(peer: &Peer, request: &'a Parts, id: &'a HeaderValue) -> Origin<'a> {
     let claims =
         ["x-forwarded-for", "x-real-ip"].map(|name| header_text(&request.headers, HeaderName::from_static(name)));
     let claimed = claims.iter().flat_map(|list| list.split(',')).filter_map(|it| it.trim().parse::<IpAddr>().ok());
@@ -182,5 +208,10 @@ fn origin<'a>(peer: &Peer, request: &'a Parts, id: &'a str) -> Origin<'a> {
     let mut addresses = Vec::from_iter(addresses.map(|address| address.to_string()));
     addresses.dedup();
     let uri = request.uri.path_and_query().map_or("", |uri| uri.as_str()).into();
-    Origin { id, uri, addresses, agent: header_text(&request.headers, header::USER_AGENT) }
+    Origin {
+        id: id.to_str().unwrap_or_default(),
+        uri,
+        addresses,
+        agent: header_text(&request.headers, header::USER_AGENT),
+    }
 }

@@ -4,7 +4,10 @@ use std::{convert::Infallible, future::pending};
 
 use bytes::Bytes;
 use coracle_api::ApiError;
-use coracle_streams::proxying::{drop_hop_by_hop, listed, splice};
+use coracle_streams::{
+    proxying::{drop_hop_by_hop, listed, splice},
+    shares::Share,
+};
 use futures_util::{StreamExt, stream};
 use http::{HeaderName, HeaderValue, Request, StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, StreamBody};
@@ -99,16 +102,21 @@ async fn feed(from: &mut Incoming, to: mpsc::Sender<Option<Result<Frame<Bytes>, 
     }
 }
 
-/// The other server's answer as the client gets it. After an upgrade, the two connections are joined.
+/// The other server's answer as the client gets it. One that upgrades is then due for [`join`].
 pub fn back(original: &Parts, mut answer: http::Response<Incoming>) -> Response {
-    match (answer.status(), original.extensions.get::<OnUpgrade>()) {
-        (StatusCode::SWITCHING_PROTOCOLS, Some(client)) => {
-            tokio::spawn(splice(client.clone(), hyper::upgrade::on(&mut answer)));
-        }
-        _ => drop_hop_by_hop(answer.headers_mut()),
+    if answer.status() != StatusCode::SWITCHING_PROTOCOLS {
+        drop_hop_by_hop(answer.headers_mut());
     }
     *answer.version_mut() = original.version;
     answer.map(BodyExt::boxed_unsync)
+}
+
+/// Joins the client's connection to the other server's, and keeps `share` until both have ended.
+pub fn join(original: &Parts, answer: &mut Response, share: Option<Share>) {
+    if let Some(client) = original.extensions.get::<OnUpgrade>() {
+        let spliced = splice(client.clone(), hyper::upgrade::on(answer));
+        tokio::spawn(async move { drop((spliced.await, share)) });
+    }
 }
 
 #[cfg(test)]

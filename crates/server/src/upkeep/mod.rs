@@ -12,6 +12,7 @@ mod system;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use coracle_api::{ApiError, Kind, Time, networking::IPAddress};
+use coracle_client::restarting;
 use coracle_store::{Delivery, EventKind, Filter, Start};
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
@@ -102,15 +103,15 @@ impl Upkeep {
     /// Runs until the store closes.
     pub async fn run(&self) {
         let pipeline = &*self.pipeline;
-        let keepers = join_all(self.constant().map(|fixtures| fixtures.keep(pipeline)));
+        let keepers = || join_all(self.constant().map(|fixtures| fixtures.keep(pipeline)));
         tokio::join!(
-            keepers,
-            self.keep_endpoints(),
-            flow_control::follow(pipeline),
-            definitions::keep(pipeline),
-            availability::keep(pipeline),
-            restore_addresses(pipeline),
-            events::expire(pipeline, Time::now)
+            restarting("the keeper of built-in objects", keepers),
+            restarting("the keeper of the server's endpoint", || self.keep_endpoints()),
+            restarting("the reader of flow schemas", || flow_control::follow(pipeline)),
+            restarting("the keeper of definitions", || definitions::keep(pipeline)),
+            restarting("the check of aggregated servers", || availability::keep(pipeline)),
+            restarting("the keeper of addresses", || restore_addresses(pipeline)),
+            restarting("the expiry of events", || events::expire(pipeline, Time::now))
         );
     }
 

@@ -33,7 +33,7 @@ pub fn document(config: &Config, supplies: &BTreeMap<Signal, Amounts>) -> Value 
         "clusterDNS": [config.dns_address.to_string()],
         "podCIDR": Vec::from_iter(config.stacks.iter().map(|stack| stack.pod_range.to_string())).join(","),
         "maxPods": crate::host::MOST_PODS,
-        "podPidsLimit": policy.pod_max_pids.map_or(json!(-1), Value::from),
+        "podPidsLimit": policy.pids_of_pod(crate::usage::machine::most_pids()),
         "cgroupDriver": "cgroupfs",
         "cgroupsPerQOS": true,
         "cgroupRoot": "/",
@@ -55,7 +55,9 @@ pub fn document(config: &Config, supplies: &BTreeMap<Signal, Amounts>) -> Value 
         "imageGCLowThresholdPercent": settings.image_thresholds.low,
         "containerLogMaxSize": Quantity::from_bytes(settings.logs.max_file_bytes.cast_signed()).to_string(),
         "containerLogMaxFiles": settings.logs.max_files,
-        "podLogsDir": "/var/log/pods",
+        "shutdownGracePeriod": span(settings.shutdown.grace),
+        "shutdownGracePeriodCriticalPods": span(settings.shutdown.critical_grace),
+        "podLogsDir": crate::logs::FOLDER,
         "crashLoopBackOff": {"maxContainerRestartPeriod": span(settings.max_restart_period)},
     });
     let fields = [general, limits].into_iter().filter_map(|part| part.as_object().cloned()).flatten();
