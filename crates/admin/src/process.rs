@@ -2,12 +2,7 @@
 //!
 //! It holds a POSIX lock, whose owner the kernel reports. Unlike a stored process id, that is never stale.
 
-use std::{
-    fs::{DirBuilder, File},
-    io::ErrorKind,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::Path,
-};
+use std::{fs::File, io::ErrorKind, os::unix::fs::OpenOptionsExt, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::{
@@ -29,7 +24,7 @@ impl Claim {
     /// Makes the folder if it is missing.
     pub fn take(data_dir: &Path) -> Result<Self> {
         let folder = data_dir.display();
-        let lock = DirBuilder::new().recursive(true).mode(0o700).create(data_dir).and_then(|()| {
+        let lock = coracle_pki::files::make_folder(data_dir).and_then(|()| {
             File::options().write(true).create(true).truncate(false).mode(0o600).open(data_dir.join(LOCK_FILE))
         });
         let lock = lock.with_context(|| format!("cannot write to {folder}; choose another folder with --data-dir"))?;

@@ -2,13 +2,14 @@
 //! vanishes with its sandbox or container. The rest is in files.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
+use coracle_pki::files;
 use coracle_runtime::{
     ContainerConfig, ContainerId, ContainerStatus, Exit, ExitReason, LogConfig, Resources, Result, RunAs, SandboxConfig,
 };
@@ -106,7 +107,7 @@ impl Folder {
     pub fn open(path: &Path, socket: &Path) -> Result<Self> {
         let open = || {
             for name in ["images", "sizes", "staging"] {
-                fs::DirBuilder::new().recursive(true).mode(0o700).create(path.join(name))?;
+                files::make_folder(&path.join(name))?;
             }
             if socket_in_use(path).is_none() {
                 symlink(socket, path.join(SOCKET))?;
@@ -140,13 +141,7 @@ impl Folder {
 
 /// A crash leaves the file either old or new.
 pub fn save(path: &Path, record: &impl Serialize) -> Result<()> {
-    let write = || {
-        let draft = path.with_extension("new");
-        let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(record)?)?;
-        file.sync_all()?;
-        fs::rename(draft, path)
-    };
+    let write = || files::replace(path, &serde_json::to_vec(record)?);
     Ok(write().with_context(|| format!("cannot write {}", path.display()))?)
 }
 

@@ -4,9 +4,9 @@
 //! a crash must not lose track of.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -118,7 +118,7 @@ impl Disks {
         if let Ok(size) = self.size(disk) {
             return Ok(size);
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder).doing("make the folder of disks")?;
+        coracle_pki::files::make_folder(&self.folder).doing("make the folder of disks")?;
         let partial = self.file(disk, PARTIAL);
         remove(&partial)?;
         let made = self.fill(&partial, bytes, is_block, source).and_then(|()| self.install(&partial, disk));

@@ -9,9 +9,8 @@
 //! | `lock` | Shared while anything is added, exclusive while unused layers are picked out |
 
 use std::collections::HashSet;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -57,10 +56,9 @@ impl ImageStore {
     /// Opens the store in `folder`, which is made if it is missing.
     pub fn open(folder: &Path) -> Result<Self> {
         let create = || {
-            fs::create_dir_all(folder)?;
             for part in [NAMES, LAYERS, HOLDS, SCRATCH] {
                 // Layers hold set-user-id programs and devices, which the host's users must not reach.
-                DirBuilder::new().recursive(true).mode(0o700).create(folder.join(part))?;
+                coracle_pki::files::make_folder(&folder.join(part))?;
             }
             folder.canonicalize()
         };
@@ -93,6 +91,7 @@ impl ImageStore {
         for image in images {
             self.remove_name(&image.name)?;
         }
+        sync_folder(&self.root.join(NAMES)).doing(format_args!("remove {name}"))?;
         self.collect_garbage();
         Ok(())
     }
@@ -263,7 +262,11 @@ impl ImageStore {
     pub(crate) fn held(&self) -> Result<Vec<Image>> {
         let mut images = Vec::new();
         for holder in entries(&self.root.join(HOLDS))? {
-            images.extend(read_records(&holder)?);
+            for hold in entries(&holder)? {
+                let bytes = unless_missing(fs::read(&hold)).doing(format_args!("read {}", hold.display()))?;
+                // What a power cut has torn was held for a container that it ended too.
+                images.extend(bytes.and_then(|bytes| serde_json::from_slice::<Image>(&bytes).ok()));
+            }
         }
         Ok(images)
     }
@@ -296,8 +299,7 @@ fn read_records(folder: &Path) -> Result<Vec<Image>> {
 
 fn read_record(path: &Path) -> Result<Option<Image>> {
     let action = format_args!("read the image record {}", path.display());
-    // A power cut can leave a hold empty.
-    let bytes = unless_missing(fs::read(path)).doing(action)?.filter(|bytes| !bytes.is_empty());
+    let bytes = unless_missing(fs::read(path)).doing(action)?;
     bytes.map(|bytes| serde_json::from_slice(&bytes).doing(action)).transpose()
 }
 

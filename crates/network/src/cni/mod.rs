@@ -12,6 +12,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use coracle_pki::files;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
@@ -35,7 +36,7 @@ pub struct Plugins {
 
 impl Plugins {
     pub fn open(config: &CniConfig, stacks: &[Stack]) -> io::Result<Self> {
-        fs::create_dir_all(&config.state_folder)?;
+        files::make_folder(&config.state_folder)?;
         let attachments = recorded_in(&config.state_folder).map(|it| (it.pod.uid.clone(), it)).collect();
         Ok(Self { config: config.clone(), stacks: stacks.into(), attachments: Mutex::new(attachments) })
     }
@@ -47,14 +48,14 @@ impl Plugins {
     pub async fn attach(&self, pod: &PodName, namespace: OwnedFd) -> Result<Vec<IpAddr>> {
         let mut attachment = self.prepare(pod).map_err(Error::Cni)?;
         self.detach(&pod.uid).await?;
-        self.record(&attachment)?;
+        self.record(&attachment).await?;
         let path = attachment.namespace_path();
         blocking(move || expose(&namespace, &path)).await.map_err(failed_to("mount the pod's network namespace"))?;
         let added = attachment.add().await.and_then(|()| {
             let addresses = Some(self.addresses_of(&attachment)).filter(|addresses| !addresses.is_empty());
             addresses.ok_or_else(|| "the CNI plugins gave the pod no address".into())
         });
-        self.record(&attachment)?;
+        self.record(&attachment).await?;
         if added.is_err() {
             // If this fails too, the record stays and the next attempt begins with it.
             drop(self.detach(&pod.uid).await);
@@ -94,12 +95,11 @@ impl Plugins {
         addresses
     }
 
-    fn record(&self, attachment: &Attachment) -> Result<()> {
+    async fn record(&self, attachment: &Attachment) -> Result<()> {
         self.attachments.lock().insert(attachment.pod.uid.clone(), attachment.clone());
-        let path = record_path(&self.config.state_folder, attachment);
-        let draft = path.with_extension("new");
-        let written = serde_json::to_vec(attachment).map_err(io::Error::from).and_then(|text| fs::write(&draft, text));
-        written.and_then(|()| fs::rename(draft, path)).map_err(failed_to("record the pod's network"))
+        let (path, attachment) = (record_path(&self.config.state_folder, attachment), attachment.clone());
+        let write = move || files::replace(&path, &serde_json::to_vec(&attachment)?);
+        blocking(write).await.map_err(failed_to("record the pod's network"))
     }
 }
 

@@ -1,14 +1,15 @@
 //! One file for each volume that may be staged or published. It is written before the driver is asked, because the
 //! mount table tells neither a volume's handle nor what a driver has done besides mounting.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use coracle_pki::files;
 
 use super::paths::digest;
 use super::state::{Volume, VolumeId};
 use crate::error::{Doing, Result};
-use crate::layout::make_private_folders;
 
 /// Every call blocks.
 #[derive(Clone)]
@@ -33,7 +34,7 @@ impl Records {
         let path = self.0.join(digest(&[&id.driver, "^", &id.handle])).with_extension("json");
         match content {
             Some(content) => {
-                make_private_folders(&self.0).and_then(|()| replace(&path, &content).doing("write", &path))
+                files::make_folder(&self.0).and_then(|()| files::replace(&path, &content)).doing("write", &path)
             }
             None => match fs::remove_file(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -41,12 +42,4 @@ impl Records {
             },
         }
     }
-}
-
-fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    let draft = path.with_extension("draft");
-    let mut file = File::create(&draft)?;
-    file.write_all(content)?;
-    file.sync_data()?;
-    fs::rename(draft, path)
 }
