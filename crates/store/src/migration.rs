@@ -17,6 +17,10 @@ pub(crate) fn open_backend(folder: &Path, key_file: &Path) -> Result<Encrypted<S
     if fs::metadata(&path).is_ok_and(|file| file.len() == 0) && key_file.exists() {
         return Err(OpenError::damaged(&path, "it is empty".into()));
     }
+    // An empty cluster in its place would stop every pod.
+    if !path.exists() && (path.with_extension("db-wal").exists() || last_backup::find(folder).is_some()) {
+        return Err(OpenError::damaged(&path, "it is missing".into()));
+    }
     let mut sqlite = Sqlite::open(folder)?;
     if let Some(format) = sqlite.older_format() {
         let path = folder.join(format!("format-{format}.backup"));

@@ -6,13 +6,14 @@
 mod log_check;
 
 use std::collections::HashSet;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use coracle_api::Revision;
+use coracle_pki::files;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 
@@ -23,6 +24,8 @@ pub(crate) const FILE_NAME: &str = "store.db";
 const FORMAT: i32 = 2;
 /// It differs only in that Secrets are not encrypted.
 const PLAIN_FORMAT: i32 = 1;
+/// A higher number is taken for damage and not for a newer format.
+const LAST_POSSIBLE_FORMAT: i32 = 255;
 /// A table that exists from the commit of a rewrite until the traces of what it replaced are gone.
 const ERASURE_DUE: &str = "erasure_due";
 const PAGE_BYTES: usize = 16384;
@@ -97,8 +100,9 @@ impl Fault {
         match self {
             Self::Sqlite(error) => match error.sqlite_error_code() {
                 Some(ErrorCode::DatabaseBusy) => OpenError::Locked { path },
-                // Errors without a code are values of the wrong type.
-                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
+                // The statements are right, so an unknown error is one of the schema. One without a code is a value of
+                // the wrong type.
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
                     OpenError::damaged(&path, error.to_string())
                 }
                 Some(_) => OpenError::Unavailable { path, cause: error.to_string() },
@@ -275,8 +279,11 @@ fn connect(path: &Path) -> Result<Sqlite, Fault> {
         }
     };
     connection.execute_batch(SETTINGS)?;
-    if format <= FORMAT && log_check::hides_commits(&fs::read(log).unwrap_or_default(), PAGE_BYTES) {
-        return Err(Fault::Damaged("its write-ahead log has a wrong checksum".into()));
+    if !(0..=LAST_POSSIBLE_FORMAT).contains(&format) || (format == 0 && connection.table_exists(None::<&str>, "log")?) {
+        return Err(Fault::Damaged(format!("it says that its format is {format}")));
+    }
+    if format <= FORMAT {
+        inspect(&connection, &path, &log)?;
     }
     match format {
         0 => connection.execute_batch(&format!(
@@ -301,13 +308,28 @@ fn connect(path: &Path) -> Result<Sqlite, Fault> {
     })
 }
 
+/// Finds the damage that the checksums of rows cannot: rows that are not reached, and faults that only a write meets.
+fn inspect(connection: &Connection, path: &Path, log: &Path) -> Result<(), Fault> {
+    if let Ok(file) = File::options().write(true).open(log) {
+        if connection.is_readonly(rusqlite::MAIN_DB)? && fs::metadata(path).is_ok_and(|it| !it.permissions().readonly())
+        {
+            return Err(Fault::Damaged("its header forbids writes".into()));
+        }
+        // A killed process may have left a commit that is not durable yet, and it is about to be shown.
+        file.sync_data().map_err(Fault::Io)?;
+        if log_check::hides_commits(&fs::read(log).map_err(Fault::Io)?, PAGE_BYTES) {
+            return Err(Fault::Damaged("its write-ahead log has a wrong checksum".into()));
+        }
+    }
+    match connection.query_one("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+        verdict if verdict == "ok" => Ok(()),
+        verdict => Err(Fault::Damaged(verdict.lines().last().unwrap_or_default().into())),
+    }
+}
+
 /// Makes the file before SQLite does, which then gives its mode to the write-ahead log as well.
 fn create_private(path: &Path) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    if !folder.is_dir() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        File::open(folder.parent().unwrap_or(folder))?.sync_all()?;
-    }
+    files::make_folder(files::parent(path))?;
     // An existing file must not be opened: closing it would release a lock that this process holds on it.
     match File::options().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),

@@ -1,14 +1,16 @@
 //! Each test here runs itself again as a child process that writes to a store.
 
 use std::collections::HashMap;
-use std::env;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use coracle_api::Revision;
-use coracle_store::{Filter, OpenError, Start, Store, WriteError};
-use futures_util::future::join_all;
+use coracle_store::{Filter, OpenError, Start, Store, WatchEnded, WriteError};
+use coracle_testkit::soak;
+use futures_util::{FutureExt, future::join_all};
+use tokio::task::unconstrained;
 
 use crate::{bytes, drain, folder, put, reopen, value};
 
@@ -82,4 +84,39 @@ async fn a_write_that_the_disk_refuses_fails_and_the_store_goes_on() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let snapshot = reopen(folder.path()).unwrap().collection("things").snapshot();
     assert!(snapshot.len() == 1 && snapshot.get("", "small").is_some());
+}
+
+#[tokio::test]
+async fn files_and_memory_follow_the_live_data_on_a_slow_disk_with_a_stalled_watcher() {
+    const UNDER_WAY: u64 = 500;
+    let Some(store) = store_if_child() else {
+        let (folder, test) = (folder(), "files_and_memory_follow_the_live_data_on_a_slow_disk_with_a_stalled_watcher");
+        let slow = "strace -f --seccomp-bpf -o /dev/null -e fsync,fdatasync -e inject=fsync,fdatasync:delay_exit=10ms";
+        let mut child = child(test, folder.path(), &format!("set -- {slow} \"$@\""));
+        return assert!(child.stdout(Stdio::inherit()).status().unwrap().success());
+    };
+    let peak_mebibytes = || {
+        let status = fs::read_to_string("/proc/self/status").unwrap();
+        status.split("VmHWM:").nth(1).and_then(|it| it.split_whitespace().next()?.parse::<u64>().ok()).unwrap() >> 10
+    };
+    let (things, (updates, size)) = (store.collection("things"), soak((8000, 10_000), (1_000_000, 1000)));
+    let (first, before) = (put(&things, "a", "").await.revision().0, peak_mebibytes());
+    let (mut stalled, content) = (things.watch(Start::Now, Filter::all()).unwrap(), bytes("", "a", &"x".repeat(size)));
+    let mut largest_files = 0;
+    for base in (first..first + updates).step_by(UNDER_WAY as usize) {
+        // Each expects the one before it, which is queued but need not be stored yet.
+        let update = |revision| things.update("", "a", Revision(revision), content.clone());
+        let mut batch = Vec::from_iter((base..base + UNDER_WAY).map(|it| Box::pin(unconstrained(update(it)))));
+        let early = Vec::from_iter(batch.iter_mut().map(|update| update.now_or_never()));
+        for (update, early) in batch.into_iter().zip(early) {
+            (if let Some(outcome) = early { outcome } else { update.await }).unwrap();
+        }
+        let files = fs::read_dir(env::var_os(CHILD_FOLDER).unwrap()).unwrap();
+        largest_files = largest_files.max(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() >> 20);
+    }
+    let growth = peak_mebibytes() - before;
+    println!("{updates} updates of {size} bytes: files of at most {largest_files} MiB, {growth} MiB more memory");
+    assert!(largest_files < 16 && growth < 48);
+    assert_eq!(stalled.next().await.err(), Some(WatchEnded::Lagged));
+    assert_eq!(things.get("", "a").unwrap().revision().0, first + updates);
 }

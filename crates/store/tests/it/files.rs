@@ -47,24 +47,6 @@ fn a_newer_format_is_refused_untouched() {
 }
 
 #[tokio::test]
-async fn a_damaged_file_is_refused_untouched() {
-    let (store, folder) = open(Limits::default());
-    put(&store.collection("things"), "a", "needle").await;
-    store.close();
-    let path = folder.path().join("store.db");
-    let sound = fs::read(&path).unwrap();
-    let in_object = sound.windows(6).position(|window| window == b"needle").unwrap();
-    let (in_header, in_tree) = (0, in_object / 16384 * 16384);
-    for offset in [in_header, in_tree, in_object] {
-        let mut damaged = sound.clone();
-        damaged[offset] ^= 0x40;
-        fs::write(&path, &damaged).unwrap();
-        assert!(matches!(reopen(folder.path()), Err(OpenError::Damaged { .. })), "at {offset}");
-        assert!(fs::read(&path).unwrap() == damaged && !path.with_extension("db-wal").exists());
-    }
-}
-
-#[tokio::test]
 async fn the_files_follow_the_live_data() {
     let (store, folder) = open(Limits::default());
     let (things, large) = (store.collection("things"), "x".repeat(100 << 10));
@@ -100,28 +82,4 @@ async fn compacting_after_a_delete_keeps_its_revision() {
     assert_eq!(rows.query_one("SELECT count(*) FROM log", [], |row| row.get(0)), Ok(1));
     drop(rows);
     assert_eq!(reopen(folder.path()).unwrap().revision(), deleted.revision());
-}
-
-#[tokio::test]
-async fn damage_in_the_log_of_a_killed_process_is_told_from_a_torn_write() {
-    let (store, live) = open(Limits::default());
-    let things = store.collection("things");
-    for (name, value) in [("a", "early"), ("b", "other"), ("c", "final")] {
-        put(&things, name, value).await;
-    }
-    let sound = fs::read(live.path().join("store.db-wal")).unwrap();
-    let place = |needle: &[u8]| sound.windows(5).position(|window| window == needle).unwrap();
-    for (offset, survivors) in [(place(b"early"), None), (17, None), (place(b"final"), Some(2))] {
-        let (killed, mut log) = (folder(), sound.clone());
-        log[offset] ^= 0x40;
-        fs::copy(live.path().join("store.db"), killed.path().join("store.db")).unwrap();
-        fs::write(killed.path().join("store.db-wal"), &log).unwrap();
-        match reopen(killed.path()) {
-            Ok(store) => assert_eq!(Some(store.collection("things").snapshot().len()), survivors),
-            Err(error) => {
-                assert!(matches!(error, OpenError::Damaged { .. }) && survivors.is_none(), "{error}");
-                assert!(fs::read(killed.path().join("store.db-wal")).unwrap() == log);
-            }
-        }
-    }
 }

@@ -1,7 +1,9 @@
 mod backups;
+mod damage;
 mod durability;
 mod etcd;
 mod files;
+mod indexes;
 mod model;
 mod secrets;
 mod watches;
