@@ -143,6 +143,17 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         }
     }
 
+    /// Adds all keys that wait for a delay.
+    pub fn end_delays(&self) {
+        let mut state = self.shared.state.lock();
+        state.timer_of.clear();
+        for key in std::mem::take(&mut state.timers).into_values() {
+            state.add(key);
+        }
+        drop(state);
+        self.shared.changed.notify_waiters();
+    }
+
     /// Waits for a key. Cancelling the wait loses nothing.
     pub async fn next(&self) -> Work<K> {
         loop {

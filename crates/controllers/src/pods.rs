@@ -9,6 +9,8 @@ use coracle_api::{Described, Object, Time};
 use coracle_client::{Cache, Entry, Index};
 use coracle_rules::{has_ended, is_sidecar};
 
+use crate::waits::end_of_wait;
+
 /// The condition that tells a pod's owner that the cluster is ending it through no fault of its own.
 pub const DISRUPTION_TARGET: &str = "DisruptionTarget";
 
@@ -38,10 +40,10 @@ impl PodState {
     }
 
     /// When it will have been ready for long enough, if it stays so.
-    pub fn available_at(self, min_ready_seconds: i32) -> Option<Time> {
+    pub fn available_at(self, min_ready_seconds: i32, now: Time) -> Option<Time> {
         match min_ready_seconds {
             0 => self.ready.then(Time::default),
-            seconds => self.ready_since.map(|since| since.plus_seconds(seconds.into())),
+            seconds => self.ready_since.map(|since| end_of_wait(since, seconds.into(), now)),
         }
     }
 }

@@ -12,11 +12,9 @@ use clap::Args;
 use coracle_admin::process;
 use coracle_api::Time;
 use coracle_node::{Config, network};
+use coracle_pki::EARLIEST_TIME;
 
 use crate::{data_dir::DataDir, node, node_flags::NodeFlags};
-
-/// The day on which Kubernetes 1.34 came out.
-const EARLIEST_TIME: i64 = 1_756_252_800;
 
 #[derive(Debug, Args)]
 pub struct Doctor {

@@ -1,17 +1,12 @@
 //! The administrator's kubeconfig, whose certificate is renewed at half of its life.
 
-use std::{
-    io,
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use coracle_client::clock;
 use coracle_pki::{Credential, Identity, Kubeconfig};
 use coracle_server::Server;
-use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
-use tokio::net::unix::pipe::Receiver;
+use tokio::time::sleep;
 
 const RETRY: Duration = Duration::from_secs(60);
 
@@ -40,11 +35,13 @@ impl Keeper {
     }
 
     pub async fn run(mut self) -> Result<()> {
+        let mut jumps = clock::jumps();
         loop {
             let wait = self.written.as_ref().map_or(RETRY, Credential::until_renewal);
             // The serving certificate is as old, and a client that meets it due is about to need this one.
             tokio::select! {
-                reached = clock_reaches(SystemTime::now() + wait) => reached?,
+                () = sleep(wait) => {}
+                _ = jumps.changed() => continue,
                 () = self.server.renewed() => {}
             }
             self.renew();
@@ -60,30 +57,5 @@ impl Keeper {
         let credential = authority.issue_client(&administrator())?;
         Kubeconfig::new(&self.url, authority.certificate_pem(), credential.clone()).write(&self.path)?;
         Ok(credential)
-    }
-}
-
-/// Unlike a sleep, this ends as soon as the clock is set past `time`, or the machine wakes after it.
-async fn clock_reaches(time: SystemTime) -> io::Result<()> {
-    let timer = rustix::time::timerfd_create(TimerfdClockId::Realtime, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
-    let seconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-    let it_value = Timespec { tv_sec: seconds.cast_signed() + 1, tv_nsec: 0 };
-    let once = Itimerspec { it_interval: Timespec { tv_sec: 0, tv_nsec: 0 }, it_value };
-    rustix::time::timerfd_settime(&timer, TimerfdTimerFlags::ABSTIME, &once)?;
-    Receiver::from_owned_fd_unchecked(timer)?.readable().await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn the_wait_for_a_time_ends_only_if_the_clock_has_passed_it() {
-        let (now, year) = (SystemTime::now(), Duration::from_hours(365 * 24));
-        tokio::select! {
-            biased;
-            _ = clock_reaches(now + year) => panic!("a year has not passed"),
-            reached = clock_reaches(now - year) => reached.unwrap(),
-        }
     }
 }

@@ -117,7 +117,7 @@ impl CriImages {
             let id = id_of(&stored)?;
             let is_used = [&stored.id].into_iter().chain(&stored.repo_digests).any(|name| used.contains(name));
             let last_use = self.folder.image(id).metadata().and_then(|record| record.modified()).ok();
-            let last_use = last_use.filter(|at| !is_used && !stored.pinned && at.elapsed().unwrap_or_default() >= idle);
+            let last_use = last_use.filter(|at| !is_used && !stored.pinned && at.elapsed().unwrap_or(idle) >= idle);
             spare.extend(last_use.map(|at| (at, id, stored)));
         }
         spare.sort_by_key(|(last_use, ..)| *last_use);

@@ -59,7 +59,8 @@ impl ImageStore {
         let (mut kept, held) = (self.list()?, self.held()?);
         let is_spare = |image: &&Image| image.origin == Origin::Pulled && held.iter().all(|it| it.id != image.id);
         let aged = kept.iter().filter(is_spare).filter_map(|image| Some((self.last_use(image)?, image.clone())));
-        let mut spare: Vec<_> = aged.filter(|(used, _)| used.elapsed().unwrap_or_default() >= idle).collect();
+        // A use that lies ahead was dated before the clock was set back.
+        let mut spare: Vec<_> = aged.filter(|(used, _)| used.elapsed().unwrap_or(idle) >= idle).collect();
         spare.sort_by_key(|(used, _)| *used);
         for (_, image) in spare {
             if reclaimed.bytes >= bytes {

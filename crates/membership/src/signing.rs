@@ -62,6 +62,7 @@ async fn answer(client: &Client, name: &str, node: &str) -> Result<String, Error
 /// What a certificate says of itself.
 pub struct Particulars {
     pub node: String,
+    pub start: SystemTime,
     /// Half way through its life.
     pub renewal: SystemTime,
     pub expiry: SystemTime,
@@ -73,6 +74,11 @@ impl Particulars {
         let (identity, valid) = (Identity::from_certificate(block.contents()).ok()?, validity(block.contents()).ok()?);
         let time = |seconds: i64| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.try_into().unwrap_or(0));
         let node = identity.user.strip_prefix(NODE_USER_PREFIX)?.into();
-        Some(Self { node, renewal: time(valid.start().midpoint(*valid.end())), expiry: time(*valid.end()) })
+        Some(Self {
+            node,
+            start: time(*valid.start()),
+            renewal: time(valid.start().midpoint(*valid.end())),
+            expiry: time(*valid.end()),
+        })
     }
 }

@@ -100,8 +100,12 @@ impl Member {
 }
 
 async fn until_renewal(credential: &Credential) {
-    let due = Particulars::of(credential).map_or(SystemTime::UNIX_EPOCH, |it| it.renewal);
-    while let Ok(left) = due.duration_since(SystemTime::now()) {
+    let Some(Particulars { start, renewal, .. }) = Particulars::of(credential) else { return };
+    // It has yet to begin if the server's clock was ahead. An unset clock here proves nothing.
+    let misdated = SystemTime::UNIX_EPOCH + Duration::from_secs(coracle_pki::EARLIEST_TIME.unsigned_abs())..start;
+    while let Ok(left) = renewal.duration_since(SystemTime::now())
+        && !misdated.contains(&SystemTime::now())
+    {
         sleep(left.min(CLOCK_CHECK)).await;
     }
 }

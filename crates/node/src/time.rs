@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use coracle_api::Time;
+use coracle_client::clock;
 
 /// Longer than anything waits, and short enough to add to any time.
 const LONGEST_SECONDS: i64 = 1 << 34;
@@ -25,10 +26,10 @@ pub fn between(earlier: SystemTime, later: SystemTime) -> Duration {
     later.duration_since(earlier).unwrap_or_default()
 }
 
-/// Waits for `time`, or for ever.
+/// Waits for `time` or a jump of the clock, after which the caller plans again. Without a time it waits for ever.
 pub async fn sleep_until(time: Option<SystemTime>) {
     match time {
-        Some(time) => tokio::time::sleep(between(SystemTime::now(), time)).await,
+        Some(time) => _ = tokio::time::timeout(between(SystemTime::now(), time), clock::jumped()).await,
         None => std::future::pending().await,
     }
 }

@@ -7,6 +7,10 @@ use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, 
 
 use crate::{AlternativeNames, Error, Identity, SigningRequest, Terms, Usage, issuing};
 
+/// The day on which Kubernetes 1.34 came out. A clock that is before it has not been set.
+pub const EARLIEST_TIME: i64 = 1_756_252_800;
+/// When the authority ends, in 2200.
+pub(crate) const LATEST_TIME: i64 = 7_258_118_400;
 pub(crate) const LIFETIME_SECONDS: i64 = 365 * 24 * 3600;
 
 /// A certificate and its private key, both in PEM form.
@@ -97,11 +101,11 @@ impl Authority {
 
     /// Issues a certificate for a server that is reached by these DNS names and addresses.
     pub fn issue_server(&self, common_name: &str, names: &[&str], addresses: &[IpAddr]) -> Result<Credential, Error> {
-        self.issue(&Subject::server(common_name, names, addresses), unix_time())
+        self.issue(&Subject::server(common_name, names, addresses), unix_time() + LIFETIME_SECONDS)
     }
 
     pub fn issue_client(&self, identity: &Identity) -> Result<Credential, Error> {
-        self.issue(&Subject::client(identity), unix_time())
+        self.issue(&Subject::client(identity), unix_time() + LIFETIME_SECONDS)
     }
 
     /// Issues a certificate, in PEM form, with the request's subject, alternative names and key.
@@ -109,9 +113,9 @@ impl Authority {
         issuing::issue(&self.issuer, request, terms)
     }
 
-    pub(crate) fn issue(&self, subject: &Subject, now: i64) -> Result<Credential, Error> {
+    pub(crate) fn issue(&self, subject: &Subject, expiry: i64) -> Result<Credential, Error> {
         // It is valid from 1970, so that a clock which is behind, here or at a peer, locks nobody out.
-        let validity = 0..=now + LIFETIME_SECONDS;
+        let validity = 0..=expiry;
         let (subject, names, purpose) = (subject.name.clone(), subject.other_names.clone(), subject.purpose);
         let key = generate_key()?;
         let request =

@@ -23,7 +23,7 @@ pub mod tls;
 mod token;
 mod trust;
 
-pub use authority::{Authority, Credential};
+pub use authority::{Authority, Credential, EARLIEST_TIME};
 pub use error::Error;
 pub use identity::{Identity, validity};
 pub use key_files::KeyFiles;

@@ -11,7 +11,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, ServerConfig, SignatureScheme};
 
-use crate::authority::{LIFETIME_SECONDS, Subject, unix_time};
+use crate::authority::{EARLIEST_TIME, LATEST_TIME, LIFETIME_SECONDS, Subject, unix_time};
 use crate::tls::{self, ClientCertificate};
 use crate::{Authority, Error, Identity};
 
@@ -75,7 +75,9 @@ impl Renewing {
 
 impl Issued {
     fn new(authority: &Authority, subject: &Subject, now: i64) -> Result<Self, Error> {
-        Ok(Self { key: tls::certified_key(&authority.issue(subject, now)?)?.into(), at: now })
+        // A year from 1970 is long past for a peer whose clock is right. It is renewed as soon as ours is.
+        let expiry = if now < EARLIEST_TIME { LATEST_TIME } else { now + LIFETIME_SECONDS };
+        Ok(Self { key: tls::certified_key(&authority.issue(subject, expiry)?)?.into(), at: now })
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Tokens(BTreeMap<TokenSpec, Token>);
 
 struct Token {
     granted: TokenRequestStatus,
+    /// If the clock goes back before this, the token is not valid yet.
+    granted_at: SystemTime,
     renew_at: SystemTime,
 }
 
@@ -34,7 +36,8 @@ impl Tokens {
         pod: &Pod,
         spec: &TokenSpec,
     ) -> Result<&TokenRequestStatus, ApiError> {
-        let token = match self.0.remove(spec).filter(|token| token.renew_at > SystemTime::now()) {
+        let is_fresh = |token: &Token| (token.granted_at..token.renew_at).contains(&SystemTime::now());
+        let token = match self.0.remove(spec).filter(is_fresh) {
             Some(token) => token,
             None => request(client, pod, spec).await?,
         };
@@ -61,9 +64,10 @@ async fn request(client: &Client, pod: &Pod, spec: &TokenSpec) -> Result<Token, 
     };
     let accounts = client.api::<ServiceAccount>(&pod.metadata.namespace);
     let request = TokenRequest { spec, ..Default::default() };
+    let granted_at = SystemTime::now();
     let reply = accounts.create_subresource(&pod.spec.service_account_name, "token", &request).await?;
     let granted = reply.ok_or_else(|| ApiError::internal("the server sent no token"))?.decode::<TokenRequest>()?.status;
-    Ok(Token { renew_at: SystemTime::now() + use_for(Time::now(), granted.expiration_timestamp), granted })
+    Ok(Token { granted_at, renew_at: granted_at + use_for(Time::now(), granted.expiration_timestamp), granted })
 }
 
 fn use_for(now: Time, expiry: Option<Time>) -> Duration {

@@ -83,6 +83,10 @@ impl Correlator {
 }
 
 fn take_one(whole_at: &mut i64, now: Time) -> bool {
+    if *whole_at > now.seconds() + (BURST + 1) * REFILL_SECONDS {
+        // The clock has been set back.
+        *whole_at = 0;
+    }
     let afterwards = now.seconds().max(*whole_at) + REFILL_SECONDS;
     let is_allowed = afterwards <= now.seconds() + BURST * REFILL_SECONDS;
     if is_allowed {
@@ -169,6 +173,12 @@ mod tests {
         assert!(occur(&mut correlator, "b", "x", 0).is_some());
         assert_eq!(occur(&mut correlator, "a", "x", REFILL_SECONDS).unwrap().count, 101);
         assert!(occur(&mut correlator, "a", "x", REFILL_SECONDS).is_none());
+    }
+
+    #[test]
+    fn events_go_on_when_the_clock_is_set_back() {
+        let mut correlator = correlator();
+        assert!([0, -900_000].iter().all(|&second| occur(&mut correlator, "a", "m", second).is_some()));
     }
 
     #[test]

@@ -3,6 +3,8 @@
 use coracle_api::Time;
 use coracle_api::autoscaling::{HPAScalingRules, HorizontalPodAutoscalerSpec};
 
+use crate::waits::end_of_wait;
+
 const USUAL_DOWN_WINDOW: i32 = 300;
 
 /// What an autoscaler has wanted and done of late. Only what a window or a period still covers is kept.
@@ -112,5 +114,5 @@ fn rules(spec: &HorizontalPodAutoscalerSpec, is_up: bool) -> Option<&HPAScalingR
 }
 
 fn is_within(at: Time, seconds: i32, now: Time) -> bool {
-    at.plus_seconds(seconds.into()) > now
+    end_of_wait(at, seconds.into(), now) > now
 }

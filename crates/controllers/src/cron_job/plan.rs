@@ -16,6 +16,8 @@ use crate::templates::metadata_from;
 const SCHEDULED_FOR: &str = "batch.kubernetes.io/cronjob-scheduled-timestamp";
 /// Missing more runs than this is warned of.
 const MANY_RUNS: usize = 100;
+/// A clock that goes back by less must catch up before the next run, so that none is repeated. More is a correction.
+const CORRECTION_SECONDS: i64 = 3 * 3600;
 
 /// What a CronJob needs to know of a Job.
 pub struct Run {
@@ -87,6 +89,11 @@ fn take_stock(observed: &Observed) -> (CronJobStatus, Vec<Event>) {
 fn follow(plan: Plan, observed: &Observed, timetable: &Timetable, status: &mut CronJobStatus, now: Time) -> Plan {
     let CronJob { metadata, spec, .. } = &observed.cron_job;
     let last = status.last_schedule_time.or(metadata.creation_timestamp).unwrap_or(now);
+    if last > now.plus_seconds(CORRECTION_SECONDS) && now.seconds() >= coracle_pki::EARLIEST_TIME {
+        status.last_schedule_time = Some(now);
+        let message = format!("The clock has gone back from {last}; the schedule goes on from now");
+        return Plan { warning: Some(Note::new("ClockSetBack", message)), ..plan }.wake_at(timetable.after(now).next());
+    }
     let due = timetable.latest(last, now);
     let mut plan = plan.wake_at(timetable.after(due.unwrap_or(last)).next());
     let Some(due) = due else { return plan };

@@ -58,6 +58,16 @@ fn a_job_starts_on_time_and_only_once() {
 }
 
 #[test]
+fn the_schedule_follows_a_corrected_clock_but_not_one_that_is_unset_or_a_little_behind() {
+    let (mut cron, today, ahead) = (Scenario::new(json!({})), 30_000_000, 30_500_000);
+    assert_eq!(
+        [cron.at(ahead), cron.at(ahead - 60), cron.at(20), cron.at(30), cron.at(today + 1)],
+        [["c-30500000"]; 5]
+    );
+    assert_eq!(cron.at(today + 10), ["c-30000010", "c-30500000"]);
+}
+
+#[test]
 fn a_job_whose_start_was_not_recorded_is_neither_repeated_nor_replaced() {
     let mut cron = Scenario::new(json!({"concurrencyPolicy": "Replace"}));
     let mut plan = next(&cron.0, 10);

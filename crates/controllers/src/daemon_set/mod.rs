@@ -60,7 +60,7 @@ impl Controller for DaemonSets {
             nodes: self.nodes.list(),
             revisions: self.revisions.of(&set),
             has_revision: &|name| self.revisions.cache.get(&Key::new(key.namespace(), name)).is_some(),
-            retry_at: &|node| self.streaks.lock().retry_at(set.object.meta().uid(), node),
+            retry_at: &|node| self.streaks.lock().retry_at(set.object.meta().uid(), node, Time::now()),
         };
         Ok(plan::plan(&observed, Time::now())?)
     }

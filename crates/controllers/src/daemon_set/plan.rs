@@ -179,7 +179,7 @@ impl<'a> Step<'a> {
     }
 
     fn available_at(&self, pod: &DaemonPod) -> Option<Time> {
-        pod.summary.state.available_at(self.observed.set.spec.min_ready_seconds)
+        pod.summary.state.available_at(self.observed.set.spec.min_ready_seconds, self.now)
     }
 
     fn is_available(&self, pod: &DaemonPod) -> bool {

@@ -8,6 +8,7 @@ use coracle_client::Cache;
 use parking_lot::Mutex;
 
 use super::placement::Daemon;
+use crate::waits::end_of_wait;
 
 const LONGEST_DELAY_SECONDS: i64 = 900;
 const FORGOTTEN_AFTER_SECONDS: i64 = 2 * LONGEST_DELAY_SECONDS;
@@ -37,8 +38,8 @@ impl Streaks {
     }
 
     /// The first pod is replaced at once, the second after a second, and from there the delay doubles.
-    pub fn retry_at(&self, set: &str, node: &str) -> Option<Time> {
+    pub fn retry_at(&self, set: &str, node: &str, now: Time) -> Option<Time> {
         let (length, last) = self.0.get(&(set.into(), node.into()))?;
-        Some(last.plus_seconds((1 << length.checked_sub(2)?.min(16)).min(LONGEST_DELAY_SECONDS)))
+        Some(end_of_wait(*last, (1 << length.checked_sub(2)?.min(16)).min(LONGEST_DELAY_SECONDS), now))
     }
 }

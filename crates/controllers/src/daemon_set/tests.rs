@@ -19,7 +19,7 @@ fn next(world: &World, streaks: &Streaks) -> Plan {
         nodes: world.all::<Node>().iter().map(|node| entry(&Object::new(node), Host::of(node))).collect(),
         revisions: world.claims("d", selector(), |_: &ControllerRevision| ()),
         has_revision: &|_| false,
-        retry_at: &|node| streaks.retry_at("d", node),
+        retry_at: &|node| streaks.retry_at("d", node, *NOW),
     };
     plan::plan(&observed, *NOW).unwrap()
 }

@@ -10,6 +10,7 @@ use coracle_api::core::Pod;
 use super::ledger::{Ledger, awaits_termination};
 use super::pod::{self, JobPod};
 use crate::templates::{BURST, count};
+use crate::waits::end_of_wait;
 
 const FIRST_DELAY_SECONDS: i64 = 10;
 const LONGEST_DELAY_SECONDS: i64 = 600;
@@ -50,7 +51,7 @@ pub fn recruits(job: &Job, ledger: &Ledger, now: Time) -> (Vec<Pod>, Option<Time
     if room == 0 {
         return (Vec::new(), None);
     }
-    if let Some(due) = job_retry_at(ledger).filter(|&due| due > now) {
+    if let Some(due) = job_retry_at(ledger, now).filter(|&due| due > now) {
         return (Vec::new(), Some(due));
     }
     if !ledger.is_indexed() {
@@ -62,7 +63,7 @@ pub fn recruits(job: &Job, ledger: &Ledger, now: Time) -> (Vec<Pod>, Option<Time
     for index in incomplete.filter(|index| !taken.contains(index) && !ledger.failed_indexes.contains(*index)).take(room)
     {
         let predecessor = ledger.predecessors.get(&index);
-        match predecessor.and_then(|(pod, failures)| retry_at(pod.summary.ended_at?, failures.total())) {
+        match predecessor.and_then(|(pod, failures)| retry_at(pod.summary.ended_at?, failures.total(), now)) {
             Some(due) if due > now => first_due = Some(first_due.map_or(due, |first| due.min(first))),
             _ => pods.push(pod::for_index(job, index, predecessor.map(|(_, it)| *it).unwrap_or_default())),
         }
@@ -71,7 +72,7 @@ pub fn recruits(job: &Job, ledger: &Ledger, now: Time) -> (Vec<Pod>, Option<Time
 }
 
 /// The back-off of a Job that has none for each index. It is read from the pods, so a restart does not reset it.
-fn job_retry_at(ledger: &Ledger) -> Option<Time> {
+fn job_retry_at(ledger: &Ledger, now: Time) -> Option<Time> {
     if ledger.spec.backoff_limit_per_index.is_some() {
         return None;
     }
@@ -81,10 +82,10 @@ fn job_retry_at(ledger: &Ledger) -> Option<Time> {
     };
     let last_success = ends(true).max().flatten();
     let failures = || ends(false).filter(|&end| end > last_success);
-    retry_at(failures().max()??, count(failures()))
+    retry_at(failures().max()??, count(failures()), now)
 }
 
-fn retry_at(last_failure: Time, failures: i32) -> Option<Time> {
+fn retry_at(last_failure: Time, failures: i32, now: Time) -> Option<Time> {
     let doublings = u32::try_from(failures - 1).ok()?.min(16);
-    Some(last_failure.plus_seconds((FIRST_DELAY_SECONDS << doublings).min(LONGEST_DELAY_SECONDS)))
+    Some(end_of_wait(last_failure, (FIRST_DELAY_SECONDS << doublings).min(LONGEST_DELAY_SECONDS), now))
 }

@@ -72,7 +72,7 @@ fn with_status<K: Replicated>(
 ) -> Plan {
     let (set, pods) = (&observed.set, &observed.pods.controlled);
     let template_labels = Selector::from_labels(&set.spec.template.metadata.labels);
-    let available_at = || pods.iter().filter_map(|pod| pod.summary.available_at(set.spec.min_ready_seconds));
+    let available_at = || pods.iter().filter_map(|pod| pod.summary.available_at(set.spec.min_ready_seconds, now));
     let other_conditions = set.status.conditions.iter().filter(|it| it.r#type != REPLICA_FAILURE).cloned();
     let status = ReplicaSetStatus {
         observed_generation: set.metadata.generation,

@@ -156,7 +156,7 @@ impl Step<'_> {
     }
 
     fn available_at(&self, pod: &Replica) -> Option<Time> {
-        pod.summary.available_at(self.set.spec.min_ready_seconds).filter(|_| !pod.summary.finished)
+        pod.summary.available_at(self.set.spec.min_ready_seconds, self.now).filter(|_| !pod.summary.finished)
     }
 
     fn is_available(&self, pod: &Replica) -> bool {

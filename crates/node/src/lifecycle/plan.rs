@@ -174,7 +174,7 @@ impl Planner<'_> {
         let grace = self.grace(view.pod.metadata.deletion_grace_period_seconds);
         let allowed = view.memory.eviction.as_ref().and_then(|eviction| eviction.grace);
         let grace_ends = view.now + allowed.map_or(grace, |allowed| allowed.min(grace));
-        let grace_ends = view.memory.grace_ends.map_or(grace_ends, |earlier| earlier.min(grace_ends));
+        let grace_ends = [view.memory.grace_ends, view.memory.halt_by].into_iter().flatten().fold(grace_ends, Ord::min);
         let running = || view.containers.iter().filter_map(|slot| Some((slot, slot.running()?)));
         let mut stopping: Vec<_> = running().filter(|(slot, _)| slot.role != Role::Sidecar).collect();
         if stopping.is_empty() {
@@ -216,7 +216,9 @@ impl Planner<'_> {
 
     /// Takes `step` unless it is backing off or another one goes first.
     fn step(&mut self, step: Step) {
-        match self.view.memory.setback(&step).map(|setback| setback.retry_at(self.view.memory.longest_backoff)) {
+        // One that lies ahead is from before the clock was set back.
+        let setback = self.view.memory.setback(&step).filter(|setback| setback.at <= self.view.now);
+        match setback.map(|setback| setback.retry_at(self.view.memory.longest_backoff)) {
             Some(retry_at) if retry_at > self.view.now => self.wake(Some(retry_at)),
             _ if self.has_step => {}
             _ => {

@@ -52,7 +52,8 @@ pub fn plan(current: Option<Node>, facts: &Facts, now: Time) -> Write {
     }
     set_status(&mut wanted, facts, now);
     let ready = wanted.status.conditions.iter().find(|condition| condition.r#type == "Ready");
-    let age = ready.and_then(|ready| ready.last_heartbeat_time).map(|beat| seconds(now.seconds() - beat.seconds()));
+    let age =
+        ready.and_then(|ready| ready.last_heartbeat_time).map(|beat| seconds((now.seconds() - beat.seconds()).abs()));
     if let Some(age) = age.filter(|age| *age < HEARTBEAT && current.as_ref() == Some(&wanted)) {
         return Write::NotBefore(HEARTBEAT - age);
     }

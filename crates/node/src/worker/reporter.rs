@@ -55,7 +55,9 @@ impl Reporter {
         if !self.request.is_empty() {
             return None;
         }
-        self.unreported_since = (!progress.is_reported).then(|| self.unreported_since.unwrap_or(now));
+        self.unreported_since = (!progress.is_reported).then(|| self.unreported_since.unwrap_or(now).min(now));
+        // The clock may have been set back.
+        self.retry_at = self.retry_at.filter(|at| *at <= now + RETRY.longest);
         let is_doomed = pod.metadata.deletion_timestamp.is_some() && has_ended(&pod);
         let deletes = is_doomed && progress.is_released && !self.has_deleted;
         if progress.is_reported && !deletes {

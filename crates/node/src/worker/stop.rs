@@ -6,11 +6,12 @@ use std::time::{Duration, SystemTime};
 use coracle_api::core::Pod;
 use coracle_client::Backoff;
 use coracle_runtime::ContainerId;
+use tokio::time::Instant;
 
 use super::PodContext;
 use crate::lifecycle::{LEAST_GRACE, ProbeFailure, Stop, StopCause, container_spec};
 use crate::probes::Target;
-use crate::time::{between, sleep_until};
+use crate::time::between;
 
 const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 
@@ -22,9 +23,11 @@ pub fn run(context: Arc<PodContext>, pod: &Pod, stop: Stop) -> impl Future<Outpu
         Some((Target::new(context.clone(), pod, &spec, stop.id.clone()), hook))
     });
     async move {
-        let time_left = || between(SystemTime::now(), stop.kill_at);
+        // From here on, setting the clock changes nothing.
+        let kill_at = Instant::now() + between(SystemTime::now(), stop.kill_at);
+        let time_left = || kill_at - Instant::now();
         if stop.repeated {
-            sleep_until(Some(stop.kill_at - LEAST_GRACE)).await;
+            tokio::time::sleep(time_left().saturating_sub(LEAST_GRACE)).await;
         } else {
             events.normal("Killing", explain(&stop));
             if matches!(stop.cause, StopCause::PodEnds { .. }) {

@@ -11,9 +11,10 @@ use coracle_api::{
     meta::{DeleteOptions, Preconditions},
     request::{Action, Target},
 };
+use coracle_client::clock::jumps;
 use coracle_store::{Filter, Range, Start};
 use futures_util::{StreamExt, stream};
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use crate::pipeline::Pipeline;
 
@@ -26,7 +27,7 @@ const CONCURRENT_DELETES: usize = 64;
 pub async fn expire(pipeline: &Pipeline, clock: impl Fn() -> Time) {
     let events = &pipeline.catalog.of(Event::RESOURCE).collection;
     while pipeline.store.is_open() {
-        let (snapshot, now) = (events.snapshot(), clock());
+        let (mut jumps, snapshot, now) = (jumps(), events.snapshot(), clock());
         if snapshot.is_empty() {
             if let Ok(mut watch) = events.watch(Start::After(snapshot.revision()), Filter::all()) {
                 _ = watch.next().await;
@@ -42,13 +43,18 @@ pub async fn expire(pipeline: &Pipeline, clock: impl Fn() -> Time) {
         }
         drop(snapshot);
         stream::iter(deletes).for_each_concurrent(CONCURRENT_DELETES, |event| delete(pipeline, event)).await;
-        sleep(Duration::from_secs((next.seconds() - now.seconds()).max(PAUSE_SECONDS).unsigned_abs())).await;
+        let pause = Duration::from_secs((next.seconds() - now.seconds()).max(PAUSE_SECONDS).unsigned_abs());
+        _ = timeout(pause, jumps.changed()).await;
     }
 }
 
 /// A time before which the Event does not expire. One that is past is exact.
 fn deadline(event: &Object, now: Time) -> Time {
     let earliest = event.meta().creation_timestamp().unwrap_or_default().plus_seconds(LIFETIME_SECONDS);
+    if earliest > now.plus_seconds(2 * LIFETIME_SECONDS) && now.seconds() >= coracle_pki::EARLIEST_TIME {
+        // It was made while the clock was ahead.
+        return now;
+    }
     if earliest > now {
         return earliest;
     }
@@ -88,6 +94,14 @@ mod tests {
             let event = Object::new(&Event { metadata, ..Event::default() });
             assert_eq!(deadline(&event, Time::from_seconds(5000)).seconds(), expected, "{writes:?}");
         }
+    }
+
+    #[test]
+    fn an_event_from_the_future_goes_unless_the_clock_is_not_set() {
+        let metadata = ObjectMeta { creation_timestamp: Some(Time::from_seconds(1_900_000_000)), ..named("a") };
+        let event = Object::new(&Event { metadata, ..Event::default() });
+        let is_due = |now| deadline(&event, Time::from_seconds(now)).seconds() <= now;
+        assert_eq!([60, 1_800_000_000, 1_899_999_000].map(is_due), [false, true, false]);
     }
 
     #[tokio::test(start_paused = true)]

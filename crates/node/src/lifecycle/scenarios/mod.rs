@@ -24,6 +24,17 @@ fn restarts_back_off_also_across_a_restart_of_the_node_until_a_run_is_long() {
 }
 
 #[test]
+fn a_clock_that_is_set_back_ends_a_back_off() {
+    check(
+        ALWAYS,
+        "create            | mount, sandbox, connect, start a#0 |
+         exit a 1          | start a#1             |
+         exit a 1          | event                 |
+         clock-back 900000 | start a#2, remove a#0 |",
+    );
+}
+
+#[test]
 fn no_restart_waits_longer_than_the_ceiling() {
     check(
         ALWAYS,
@@ -265,5 +276,45 @@ fn a_pod_that_has_ended_loses_only_its_containers_to_an_eviction() {
         "create   | mount, sandbox, connect, start a#0 |
          exit a 0 | release                    |
          evict    | remove a#0, remove sandbox | Succeeded Initialized a:0",
+    );
+}
+
+#[test]
+fn a_shutdown_stops_a_pod_in_order_and_in_its_time_and_the_pod_returns() {
+    check(
+        "restartPolicy: Always, containers: [{name: a}], initContainers: [{name: s, restartPolicy: Always}]",
+        "create                      | mount, sandbox, connect, start s#0, start a#0 |
+         host-down 20                | stop a in 20 |
+         wait 5, exit a 0            | stop s in 15 |
+         exit s 0, sandbox-dies      |              | Running Initialized s:0 a:0
+         address none, node-restarts | mount, sandbox, connect, start s#1, start a#1 |",
+    );
+    check(ALWAYS, "create | mount, sandbox, connect, start a#0 | \n host-down 60 | stop a in 30 |");
+    check(ALWAYS, "host-down 60 | | Pending Initialized a:ContainerCreating");
+}
+
+#[test]
+fn the_exit_code_decides_what_a_shutdown_does_to_a_pod_that_is_meant_to_end() {
+    for (policy, end) in [
+        ("Never", "exit a 143 | release | Failed Terminated DisruptionTarget Initialized a:143"),
+        ("Never", "exit a 0 | release | Succeeded Initialized a:0"),
+        ("OnFailure", "exit a 143 | | \n sandbox-dies, node-restarts | mount, sandbox, connect, start a#1 |"),
+    ] {
+        check(
+            &format!("restartPolicy: {policy}, containers: [{{name: a}}]"),
+            &format!("create | mount, sandbox, connect, start a#0 | \n host-down 60 | stop a in 30 | \n {end}"),
+        );
+    }
+}
+
+#[test]
+fn a_pod_shows_no_address_that_a_reboot_has_taken_from_it() {
+    check(
+        ALWAYS,
+        "create                                  | mount, sandbox, connect, start a#0 |
+         no-network, node-restarts               | mount, fail connect                |
+         address 10.244.0.2, sandbox-dies, node-restarts | mount, sandbox, fail connect |
+         address none, mended, wake 0.5          | connect, start a#1                 |
+         address 10.244.0.2                      |                                    |",
     );
 }

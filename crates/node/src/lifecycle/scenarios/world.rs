@@ -51,6 +51,7 @@ impl World {
         match *event.split(' ').collect::<Vec<_>>() {
             ["create"] => {}
             ["wait", seconds] => self.now += Duration::from_secs(seconds.parse().unwrap()),
+            ["clock-back", seconds] => self.now -= Duration::from_secs(seconds.parse().unwrap()),
             // Like `wait`, and the planner must have asked to be woken just then.
             ["wake", seconds] => {
                 self.now += Duration::from_secs_f64(seconds.parse().unwrap());
@@ -84,6 +85,9 @@ impl World {
             ["evict"] => {
                 self.memory.eviction = Some(Eviction { is_disruption: true, ..Eviction::at_once("low".into()) })
             }
+            ["host-down", grace] => self.memory.halt_by = Some(self.now + Duration::from_secs(grace.parse().unwrap())),
+            ["address", expected] => assert_eq!(self.pod.status.pod_ip, expected.replace("none", "")),
+            ["no-network"] => drop(self.broken.insert("connect".into(), Failure::config("no"))),
             ["ceiling", seconds] => self.memory.longest_backoff = Duration::from_secs(seconds.parse().unwrap()),
             ["node-restarts"] => self.memory = Memory::new(self.now, None),
             ["sandbox-dies"] => self.stop_sandboxes(),
@@ -146,6 +150,9 @@ impl World {
     fn step(&mut self, step: Step) -> (String, Outcome) {
         let name = match step {
             Step::Connect(sandbox) => {
+                if let Some(failure) = self.broken.get("connect") {
+                    return ("fail connect".into(), Outcome::StepFailed(failure.clone()));
+                }
                 return ("connect".into(), Outcome::Connected(sandbox, vec![[10, 244, 0, 2].into()]));
             }
             Step::Start(launch) => match self.broken.get(&launch.image) {
