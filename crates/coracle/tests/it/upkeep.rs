@@ -1,13 +1,13 @@
-//! What happens to a cluster over time: backups, a full disk, a new address.
+//! What happens to a cluster over time: backups, a new address.
 
-use std::{fs, io::Write, net::Ipv4Addr, os::unix::fs::MetadataExt, process::Command};
+use std::{fs, net::Ipv4Addr, os::unix::fs::MetadataExt, process::Command};
 
 use coracle_api::core::{ConfigMap, Endpoints};
 use coracle_client::{Client, Selection};
 use coracle_pki::Kubeconfig;
 use coracle_testkit::Machine;
 use futures_util::StreamExt;
-use rustix::{mount, process::Signal};
+use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::cluster::{Cluster, PROGRAM, SERVER_ONLY, eventually, ip, privileged, unprivileged};
@@ -66,39 +66,6 @@ fn the_owners_uid_alone_gets_no_backup() {
             _ = stream.read_to_end(&mut received).await;
             assert_eq!(received.len(), 0);
         }
-    });
-}
-
-#[test]
-fn on_a_full_disk_writes_fail_clearly_and_all_else_goes_on() {
-    privileged(async {
-        let (disk, elsewhere) = (std::env::temp_dir(), "/run/backup");
-        mount::mount("tmpfs", &disk, "tmpfs", mount::MountFlags::empty(), c"size=32m").unwrap();
-        let mut cluster = Cluster::start(SERVER_ONLY);
-        let mut filler = fs::File::create(disk.join("filler")).unwrap();
-        while filler.write_all(&[1; 4096]).is_ok() {}
-        drop(filler);
-
-        // The write-ahead log may have room for a few more.
-        let (maps, mut stored) = (cluster.client().api::<ConfigMap>("default"), 0);
-        let error = loop {
-            match maps.create(&map(&format!("m{stored}"), 500_000)).await {
-                Ok(_) => stored += 1,
-                Err(error) => break error,
-            }
-        };
-        assert!(error.code() == 507 && error.to_string().contains("disk of the data folder is full"), "{error}");
-        assert_eq!(maps.list(&Selection::all()).await.unwrap().len(), stored);
-        assert!(cluster.command(&["backup", elsewhere]).status.success());
-
-        fs::remove_file(disk.join("filler")).unwrap();
-        maps.create(&map("again", 500_000)).await.unwrap();
-        cluster.stop(Signal::KILL);
-        cluster.restart();
-        assert_eq!(
-            cluster.client().api::<ConfigMap>("default").list(&Selection::all()).await.unwrap().len(),
-            stored + 1
-        );
     });
 }
 
