@@ -10,7 +10,7 @@ use crate::etcd::Claim;
 use crate::key::key;
 use crate::queue::{Operation, Write};
 use crate::state::CollectionId;
-use crate::{Expired, Filter, ReadError, Snapshot, Start, Store, Watch, WriteError};
+use crate::{Expired, Filter, IndexedField, ReadError, Snapshot, Start, Store, Watch, WriteError};
 
 type Transition = (Option<Object>, Option<Object>);
 
@@ -70,6 +70,17 @@ impl Collection {
     pub fn snapshot(&self) -> Snapshot {
         let state = self.store.shared().state.read();
         Snapshot { objects: state[self.id].objects().clone(), revision: state.revision() }
+    }
+
+    /// Keeps the objects by the value of one field from now on, in place of any other.
+    pub fn index_by(&self, field: IndexedField) {
+        self.store.shared().state.write()[self.id].index_by(field);
+    }
+
+    /// A snapshot that may leave out objects whose fields differ from the values that `required` gives for their paths.
+    pub fn snapshot_where<'a>(&self, required: impl Fn(&str) -> Option<&'a str>) -> Snapshot {
+        let state = self.store.shared().state.read();
+        Snapshot { objects: state[self.id].narrowed(required), revision: state.revision() }
     }
 
     /// The collection as it was at `revision`. This costs in proportion to its changes since then.

@@ -6,6 +6,7 @@ use coracle_api::{Object, Revision};
 use imbl::OrdMap;
 
 use crate::error::Expired;
+use crate::field_index::{FieldIndex, IndexedField};
 use crate::key::Key;
 
 pub(crate) fn size(object: &Object) -> usize {
@@ -41,6 +42,7 @@ impl Change {
 
 pub(crate) struct Contents {
     objects: OrdMap<Key, Object>,
+    index: Option<FieldIndex>,
     live_bytes: usize,
     /// Every change after `oldest`, in order.
     history: VecDeque<Change>,
@@ -52,11 +54,25 @@ pub(crate) struct Contents {
 
 impl Contents {
     pub fn new(oldest: Revision) -> Self {
-        Self { objects: OrdMap::new(), live_bytes: 0, history: VecDeque::new(), history_bytes: 0, oldest }
+        Self { objects: OrdMap::new(), index: None, live_bytes: 0, history: VecDeque::new(), history_bytes: 0, oldest }
     }
 
     pub fn objects(&self) -> &OrdMap<Key, Object> {
         &self.objects
+    }
+
+    pub fn indexed_field(&self) -> Option<IndexedField> {
+        self.index.as_ref().map(|index| index.field)
+    }
+
+    pub fn index_by(&mut self, field: IndexedField) {
+        self.index = Some(FieldIndex::new(field, &self.objects));
+    }
+
+    /// At least the objects whose fields have the values that `required` gives for their paths.
+    pub fn narrowed<'a>(&self, required: impl Fn(&str) -> Option<&'a str>) -> OrdMap<Key, Object> {
+        let indexed = self.index.as_ref().and_then(|index| index.objects(required(index.field.path)?));
+        indexed.unwrap_or_else(|| self.objects.clone())
     }
 
     pub fn live_bytes(&self) -> usize {
@@ -74,6 +90,9 @@ impl Contents {
 
     pub fn apply(&mut self, change: Change) {
         self.live_bytes -= change.previous.as_ref().map_or(0, size);
+        if let Some(index) = &mut self.index {
+            index.refile(&change.key, change.previous.as_ref(), change.current());
+        }
         match change.current() {
             Some(object) => self.insert(change.key.clone(), object.clone()),
             None => drop(self.objects.remove(&change.key)),

@@ -72,10 +72,14 @@ impl State {
     pub fn replace(&mut self, mut other: Self) {
         (self.revision, self.oldest, self.opened_at) = (other.revision, other.revision, other.revision);
         self.epochs.clear();
+        let indexed = Vec::from_iter(self.collections.iter().map(Contents::indexed_field));
         self.collections.fill_with(|| Contents::new(other.revision));
         for (name, theirs) in &other.ids {
             let ours = self.collection(name);
             std::mem::swap(&mut self[ours], &mut other.collections[theirs.0]);
+        }
+        for (contents, field) in self.collections.iter_mut().zip(indexed) {
+            field.into_iter().for_each(|field| contents.index_by(field));
         }
     }
 

@@ -64,7 +64,8 @@ impl Watch {
             Start::After(revision) => (Phase::Replay(state[id].changes_after(revision)?.into_iter()), revision),
             Start::Now => (Phase::Live, state.revision()),
             Start::WithInitialEvents => {
-                let snapshot = Snapshot { objects: state[id].objects().clone(), revision: state.revision() };
+                let objects = state[id].narrowed(|path| filter.required(path));
+                let snapshot = Snapshot { objects, revision: state.revision() };
                 (Phase::Initial { snapshot, rest: filter.range() }, state.revision())
             }
         };

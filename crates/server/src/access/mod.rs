@@ -38,7 +38,6 @@ use self::{
     derived::Derived,
     files::{AccessFiles, FileError},
     ingress_secrets::IngressSecrets,
-    node::Placements,
     rbac::{Holdings, Rbac},
 };
 use crate::{authentication::Authenticator, caller::MASTERS, catalog::Catalog, pipeline::Pipeline};
@@ -59,15 +58,14 @@ pub struct Access {
     pub authenticator: Authenticator,
     chain: Vec<Authorizer>,
     rbac: Rbac,
-    placements: Derived<Placements>,
     ingress_secrets: Derived<IngressSecrets>,
 }
 
 impl Access {
     pub fn new(Policy { authenticator, chain }: Policy, catalog: &Catalog) -> Self {
-        let placements = Derived::new(catalog.of(Pod::RESOURCE).collection.clone());
+        catalog.of(Pod::RESOURCE).collection.index_by(node::PODS_BY_NODE);
         let ingress_secrets = Derived::new(catalog.of(Ingress::RESOURCE).collection.clone());
-        Self { authenticator, chain, rbac: Rbac::new(catalog), placements, ingress_secrets }
+        Self { authenticator, chain, rbac: Rbac::new(catalog), ingress_secrets }
     }
 
     /// The rules that RBAC gives a user in a namespace. The other authorizers cannot list theirs.
@@ -105,7 +103,7 @@ impl Pipeline {
                 Authorizer::Node if ingress_secrets::allow(&self.access.ingress_secrets, user, wanted) => {
                     Decision::allow("an Ingress names this Secret")
                 }
-                Authorizer::Node => node::decide(&self.catalog, &self.access.placements, user, wanted),
+                Authorizer::Node => node::decide(&self.catalog, user, wanted),
                 Authorizer::Rbac => self.access.rbac.decide(user, wanted),
                 Authorizer::Webhook(webhook) => Box::pin(webhook.decide(user, wanted)).await,
             };

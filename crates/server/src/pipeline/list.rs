@@ -62,7 +62,7 @@ impl Call<'_> {
     pub async fn list(&self, options: &ListOptions) -> Result<Page, ApiError> {
         options::check_list(options)?;
         let selection = Selection::new(self, options)?;
-        let (snapshot, range) = self.snapshot(options).await?;
+        let (snapshot, range) = self.snapshot(options, &selection).await?;
         let mut metadata = ListMeta { resource_version: snapshot.revision().to_string(), ..ListMeta::default() };
 
         let is_one_scope = !self.namespace.is_empty() || !self.resource().namespaced;
@@ -113,7 +113,7 @@ impl Call<'_> {
         Ok(Page { items, ..Page::default() })
     }
 
-    async fn snapshot(&self, options: &ListOptions) -> Result<(Snapshot, Range), ApiError> {
+    async fn snapshot(&self, options: &ListOptions, selection: &Selection) -> Result<(Snapshot, Range), ApiError> {
         let (collection, range) = (&self.served().collection, Range::namespace(self.namespace));
         if !options.r#continue.is_empty() {
             let from = Continuation::parse(&options.r#continue)?;
@@ -126,7 +126,7 @@ impl Call<'_> {
             || (options.resource_version_match.is_empty() && options.limit > 0);
         match self.pipeline.reach(&options.resource_version).await? {
             Some(revision) if is_exact => Ok((collection.snapshot_at(revision).map_err(unreadable)?, range)),
-            _ => Ok((collection.snapshot(), range)),
+            _ => Ok((collection.snapshot_where(|field| selection.required(field)), range)),
         }
     }
 }

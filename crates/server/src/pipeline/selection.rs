@@ -69,7 +69,11 @@ impl Selection {
 
     /// The name that every selected object must have.
     pub fn name(&self) -> Option<&str> {
-        self.fields.iter().find(|(term, _)| term.equal && term.field == NAME).map(|(term, _)| &*term.value)
+        self.required(NAME)
+    }
+
+    pub fn required(&self, field: &str) -> Option<&str> {
+        self.fields.iter().find(|(term, _)| term.equal && term.field == field).map(|(term, _)| &*term.value)
     }
 
     pub fn matches(&self, stored: &Object) -> bool {

@@ -75,6 +75,11 @@ impl Filter {
         self.equalities().next()
     }
 
+    /// The value that the field at `path` must have.
+    pub(super) fn required(&self, path: &str) -> Option<&str> {
+        self.equalities().find(|equality| equality.path == path).map(|equality| &*equality.value)
+    }
+
     /// The part of the collection outside which nothing passes.
     pub(super) fn range(&self) -> Range {
         Range::namespace(self.namespace.as_ref().map_or("", |namespace| &namespace.value))

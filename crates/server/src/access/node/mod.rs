@@ -6,10 +6,7 @@
 mod audiences;
 pub mod references;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::LazyLock,
-};
+use std::sync::LazyLock;
 
 use coracle_api::{
     Described, Kind, Object,
@@ -19,14 +16,10 @@ use coracle_api::{
     selector::FieldReader,
     storage::VolumeAttachment,
 };
+use coracle_store::{IndexedField, Range};
 
 use self::references::{MIRROR, References};
-use super::{
-    Attributes, Decision, defaults,
-    derived::{Derived, Index},
-    rbac::rules,
-    require,
-};
+use super::{Attributes, Decision, defaults, rbac::rules, require};
 use crate::catalog::Catalog;
 
 pub const LEASE_NAMESPACE: &str = "kube-node-lease";
@@ -35,39 +28,19 @@ const NODE_NAME: &str = "spec.nodeName";
 static NODE_OF_POD: LazyLock<FieldReader> =
     LazyLock::new(|| FieldReader::new(Pod::TYPE, NODE_NAME).expect("a Pod has this field"));
 
+/// What makes one node's pods cheap to find, for this authorizer and for the node's own lists.
+pub const PODS_BY_NODE: IndexedField = IndexedField { path: NODE_NAME, read: |pod| NODE_OF_POD.read(pod) };
+
 /// The name of the node that this user is, which may be empty.
 pub fn node_of(user: &UserInfo) -> Option<&str> {
     user.username.strip_prefix("system:node:").filter(|_| user.groups.iter().any(|group| group == "system:nodes"))
 }
 
-/// The namespace and name of each node's pods.
-#[derive(Default)]
-pub struct Placements(HashMap<String, BTreeSet<(String, String)>>);
-
-impl Index for Placements {
-    fn insert(&mut self, pod: &Object) {
-        let node = NODE_OF_POD.read(pod);
-        if !node.is_empty() {
-            self.0.entry(node.into()).or_default().insert((pod.namespace().into(), pod.name().into()));
-        }
-    }
-
-    fn remove(&mut self, pod: &Object) {
-        let node = NODE_OF_POD.read(pod);
-        if let Some(pods) = self.0.get_mut(&*node) {
-            pods.remove(&(pod.namespace().into(), pod.name().into()));
-            if pods.is_empty() {
-                self.0.remove(&*node);
-            }
-        }
-    }
-}
-
-pub fn decide(catalog: &Catalog, placements: &Derived<Placements>, user: &UserInfo, wanted: &Attributes) -> Decision {
+pub fn decide(catalog: &Catalog, user: &UserInfo, wanted: &Attributes) -> Decision {
     let judged = match node_of(user) {
         None => return Decision::default(),
         Some("") => Err(format!("unknown node for user {:?}", user.username)),
-        Some(name) => Node { name, catalog, placements }.judge(wanted),
+        Some(name) => Node { name, catalog }.judge(wanted),
     };
     judged.map_or_else(Decision::pass, |()| Decision::allow(""))
 }
@@ -75,7 +48,6 @@ pub fn decide(catalog: &Catalog, placements: &Derived<Placements>, user: &UserIn
 struct Node<'a> {
     name: &'a str,
     catalog: &'a Catalog,
-    placements: &'a Derived<Placements>,
 }
 
 impl Node<'_> {
@@ -154,10 +126,10 @@ impl Node<'_> {
 
     /// Of one namespace, or of all. A node writes mirror pods itself, so they give it access to nothing.
     fn pods(&self, only: Option<&str>) -> impl Iterator<Item = Pod> {
-        let placements = self.placements.read();
-        let keys = placements.0.get(self.name).into_iter().flatten();
-        let keys = keys.filter(|(namespace, _)| only.is_none_or(|only| only == namespace));
-        let pods = Vec::from_iter(keys.filter_map(|(namespace, name)| self.own_pod(namespace, name)));
+        let collection = &self.catalog.of(Pod::RESOURCE).collection;
+        let snapshot = collection.snapshot_where(|path| (path == NODE_NAME).then_some(self.name));
+        let is_own = |pod: &&Object| only.is_none_or(|it| it == pod.namespace()) && NODE_OF_POD.read(pod) == self.name;
+        let pods = Vec::from_iter(snapshot.iter(&Range::namespace(only.unwrap_or_default())).filter(is_own).cloned());
         pods.into_iter().filter(|pod| pod.meta().annotation(MIRROR).is_none()).filter_map(|pod| pod.decode().ok())
     }
 
