@@ -1,6 +1,7 @@
 //! The nodes, and the pods that are on them or have been promised room there.
 
 mod census;
+mod shelves;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -140,7 +141,7 @@ impl Cluster {
 
     /// The terms of the pods on nodes that select a pod.
     pub fn terms_about(&self, pod: &Kin) -> Vec<Arc<Term>> {
-        self.census.borrow().terms().filter(|term| term.matches(pod, &self.namespaces)).cloned().collect()
+        self.census.borrow().terms_about(pod, &self.namespaces)
     }
 
     /// What has changed since the last call.

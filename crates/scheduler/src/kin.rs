@@ -84,6 +84,11 @@ impl Term {
         }
     }
 
+    /// The selector, if it can match anything, and the namespaces to which it is confined, if they are known by name.
+    pub fn reach(&self) -> Option<(&Selector, Option<&[String]>)> {
+        Some((self.selector.as_ref()?, self.namespace_selector.is_none().then_some(&self.namespaces[..])))
+    }
+
     pub fn matches(&self, pod: &Kin, namespaces: &Namespaces) -> bool {
         let selects_namespace = |it: &Selector| it.matches(namespaces.get(&pod.namespace).unwrap_or(&Labels::new()));
         (self.namespaces.contains(&pod.namespace) || self.namespace_selector.as_ref().is_some_and(selects_namespace))

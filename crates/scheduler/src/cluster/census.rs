@@ -1,21 +1,23 @@
 //! How many pods of some sort each domain of a topology holds.
 //!
-//! A tally is made when a rule first asks for it, and follows every pod from then on. So only the first pod of a
-//! workload pays for a pass over the cluster, and that pass is over kinds of pods, not over pods.
+//! A tally is made when a rule first asks for it, and follows every pod from then on. Pods, terms and tallies find
+//! one another on `shelves`, so a pod pays only for the workloads that concern it.
 
 use std::collections::HashMap;
+use std::slice;
 use std::sync::Arc;
 
 use coracle_api::core::Toleration;
 use coracle_api::selector::Selector;
 use coracle_rules::{NodeRequirement, untolerated};
 
+use super::shelves::{Clue, Shelves, Tag, clues};
 use super::{Cluster, Host, Offer, count};
 use crate::filters::Trial;
 use crate::kin::{Kin, Namespaces, Term};
 
-/// Every pod that comes or goes is held against every tally. Past these bounds they are all dropped.
-const MOST_TALLIES: usize = 256;
+/// Each may take room for every node. Past these bounds they are all dropped.
+const MOST_TALLIES: usize = 512;
 const MOST_LAYOUTS: usize = 32;
 
 /// Which pods are counted.
@@ -66,60 +68,120 @@ pub struct Tally {
 pub struct Census {
     /// How many pods of each kin each node has.
     pods: HashMap<Arc<Kin>, HashMap<Arc<str>, usize>>,
+    /// Each under all its tags.
+    kin_by_tag: Shelves<Arc<Kin>>,
+    /// In how many kins each term is.
     terms: HashMap<Arc<Term>, usize>,
+    /// Each under one of its clues.
+    terms_by_tag: Shelves<Arc<Term>>,
     layouts: Vec<Arc<Layout>>,
-    /// With the number of the layout.
-    tallies: HashMap<(Subject, usize), Arc<Tally>>,
+    tallies: Tallies,
+}
+
+#[derive(Default)]
+struct Tallies {
+    all: Vec<Arc<Tally>>,
+    /// Their places in `all`, by their subject and the number of their layout.
+    places: HashMap<(Subject, usize), usize>,
+    /// The same, each under one clue of its subject.
+    by_tag: Shelves<usize>,
 }
 
 impl Census {
-    pub fn terms(&self) -> impl Iterator<Item = &Arc<Term>> {
-        self.terms.keys()
+    pub fn terms_about(&self, pod: &Kin, namespaces: &Namespaces) -> Vec<Arc<Term>> {
+        let candidates = if self.terms.is_empty() { Vec::new() } else { self.terms_by_tag.under(&Tag::all_of(pod)) };
+        candidates.into_iter().filter(|term| term.matches(pod, namespaces)).cloned().collect()
     }
 
     /// For when hosts have moved or are labelled anew.
     pub fn forget_tallies(&mut self) {
         self.layouts.clear();
-        self.tallies.clear();
+        self.tallies = Tallies::default();
     }
 
     pub fn count(&mut self, pod: &Arc<Kin>, node: &Arc<str>, position: Option<usize>, step: i32, labels: &Namespaces) {
         let nodes = self.pods.entry(pod.clone()).or_default();
+        let is_first = nodes.is_empty();
         count(nodes, node, step);
         if nodes.is_empty() {
             self.pods.remove(pod);
+            self.unshelve(pod);
+        } else if is_first {
+            self.shelve(pod);
         }
-        pod.terms.iter().for_each(|term| count(&mut self.terms, term, step));
-        let Some(position) = position else { return };
-        for tally in self.tallies.values_mut().filter(|tally| tally.subject.includes(pod, labels)) {
-            Arc::make_mut(tally).add(position, step);
+        let Some(position) = position.filter(|_| !self.tallies.all.is_empty()) else { return };
+        for &place in self.tallies.by_tag.under(&Tag::all_of(pod)) {
+            let tally = &mut self.tallies.all[place];
+            if tally.subject.includes(pod, labels) {
+                Arc::make_mut(tally).add(position, step);
+            }
+        }
+    }
+
+    fn shelve(&mut self, kin: &Arc<Kin>) {
+        self.kin_by_tag.file(&Tag::all_of(kin), kin);
+        for term in &kin.terms {
+            if !self.terms.contains_key(term) {
+                self.terms_by_tag.file(self.kin_by_tag.narrowest(&clues_of(term)), term);
+            }
+            count(&mut self.terms, term, 1);
+        }
+    }
+
+    fn unshelve(&mut self, kin: &Arc<Kin>) {
+        self.kin_by_tag.remove(&Tag::all_of(kin), kin);
+        for term in &kin.terms {
+            count(&mut self.terms, term, -1);
+            if !self.terms.contains_key(term) {
+                self.terms_by_tag.remove(&clues_of(term).concat(), term);
+            }
         }
     }
 
     pub fn tally(&mut self, subject: Subject, scope: Scope, cluster: &Cluster) -> Arc<Tally> {
-        if self.tallies.len() > MOST_TALLIES || self.layouts.len() > MOST_LAYOUTS {
+        if self.layouts.len() > MOST_LAYOUTS {
             self.forget_tallies();
+        } else if self.tallies.all.len() > MOST_TALLIES {
+            self.tallies = Tallies::default();
         }
         let number = self.layouts.iter().position(|layout| layout.scope == scope).unwrap_or_else(|| {
             self.layouts.push(Arc::new(Layout::new(scope, &cluster.hosts)));
             self.layouts.len() - 1
         });
-        let tally = self.tallies.entry((subject, number)).or_insert_with_key(|(subject, _)| {
-            let layout = self.layouts[number].clone();
+        let Tallies { all, places, by_tag } = &mut self.tallies;
+        let place = *places.entry((subject, number)).or_insert_with_key(|(subject, _)| {
+            let (layout, clues) = (self.layouts[number].clone(), subject.clues());
             let mut tally = Tally { subject: subject.clone(), counts: vec![0; layout.domains], total: 0, layout };
-            let included = self.pods.iter().filter(|(kin, _)| subject.includes(kin, &cluster.namespaces));
-            for (node, &pods) in included.flat_map(|(_, nodes)| nodes) {
+            let clue = self.kin_by_tag.narrowest(&clues);
+            let included =
+                self.kin_by_tag.under(clue).into_iter().filter(|it| subject.includes(it, &cluster.namespaces));
+            for (node, &pods) in included.flat_map(|kin| &self.pods[kin]) {
                 if let Some(&position) = cluster.positions.get(node) {
                     tally.add(position, pods as i32);
                 }
             }
-            Arc::new(tally)
+            by_tag.file(clue, &all.len());
+            all.push(Arc::new(tally));
+            all.len() - 1
         });
-        tally.clone()
+        all[place].clone()
     }
 }
 
+/// There is none for a term that selects nothing.
+fn clues_of(term: &Term) -> Vec<Clue> {
+    term.reach().map(|(selector, namespaces)| clues(namespaces, selector)).unwrap_or_default()
+}
+
 impl Subject {
+    fn clues(&self) -> Vec<Clue> {
+        match self {
+            Self::Peers { namespace, selector } => clues(Some(slice::from_ref(namespace)), selector),
+            Self::SelectedBy(terms) => terms.iter().flat_map(|term| clues_of(term)).collect(),
+            Self::Bearing(term) => vec![vec![Tag::bearing(term)]],
+        }
+    }
+
     fn includes(&self, pod: &Kin, namespaces: &Namespaces) -> bool {
         match self {
             Self::Peers { namespace, selector } => {

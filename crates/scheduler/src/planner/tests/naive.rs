@@ -30,13 +30,25 @@ fn step() -> impl Strategy<Value = Step> {
     let (app, key) = (|| sample::select(&["web", "db", "cache"]), || sample::select(&["zone", HOST]));
     let node_spec =
         sample::select(vec![json!({}), json!({}), json!({}), taint("NoSchedule"), json!({"unschedulable": true})]);
+    // Each shape of selector and of reach is filed in another way.
+    let selector = move || {
+        (app(), app(), 0..8).prop_map(|(app, other, shape)| match shape {
+            0 => json!({"matchExpressions": [{"key": "app", "operator": "In", "values": [app, other]}]}),
+            1 => json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [app]}]}),
+            2 => json!({"matchExpressions": [{"key": "app", "operator": "Exists"}], "matchLabels": {"app": app}}),
+            _ => json!({"matchLabels": {"app": app}}),
+        })
+    };
     let terms = |share| {
-        option::weighted(share, prop::collection::vec((app(), key()).prop_map(|(app, key)| term(app, key)), 1..3))
+        let reach = sample::select(vec![json!({}), json!({"namespaceSelector": {}}), json!({"namespaces": ["", "x"]})]);
+        let term = (selector(), key(), reach)
+            .prop_map(|(selector, key, reach)| with(json!({"labelSelector": selector, "topologyKey": key}), &reach));
+        option::weighted(share, prop::collection::vec(term, 1..3))
     };
     let policy = || sample::select(&["Honor", "Ignore"]);
-    let constraint = (app(), key(), 1..3, option::of(1..4), policy(), policy()).prop_map(|(app, key, skew, least, affinity, taints)| {
+    let constraint = (selector(), key(), 1..3, option::of(1..4), policy(), policy()).prop_map(|(selector, key, skew, least, affinity, taints)| {
         let rest = json!({"maxSkew": skew, "minDomains": least, "nodeAffinityPolicy": affinity, "nodeTaintsPolicy": taints});
-        spread(app, key, rest)["topologySpreadConstraints"][0].clone()
+        spread("", key, with(rest, &json!({"labelSelector": selector})))["topologySpreadConstraints"][0].clone()
     });
     let extra = sample::select(vec![
         json!({}),
@@ -73,7 +85,9 @@ struct Naive<'a> {
 }
 
 fn selects(selector: &Option<Box<LabelSelector>>, pod: &Pod) -> bool {
-    selector.as_ref().unwrap().match_labels["app"] == pod.metadata.labels["app"]
+    let (selector, app) = (selector.as_ref().unwrap(), &pod.metadata.labels["app"]);
+    selector.match_labels.values().all(|wanted| wanted == app)
+        && selector.match_expressions.iter().all(|it| it.values.contains(app) == (it.operator == "In"))
 }
 
 fn domain<'a>(node: &'a Node, key: &str) -> Option<&'a String> {
