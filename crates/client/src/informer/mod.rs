@@ -10,6 +10,7 @@ mod index;
 mod key;
 #[cfg(test)]
 mod tests;
+mod toil;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};

@@ -5,6 +5,7 @@ mod plan;
 #[cfg(test)]
 mod tests;
 mod victims;
+mod waking;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -29,7 +30,7 @@ pub async fn run_for_replication_controllers(executor: Executor, pods: Arc<Membe
 }
 
 pub async fn run<K: Replicated>(executor: Executor, sets: Arc<Members<Selector>>, pods: Arc<Members<PodState>>) {
-    let queue = pods.wake_owners(K::RESOURCE, &sets.cache, |old, new| old != new);
+    let queue = waking::queue(K::RESOURCE, &sets.cache, &pods);
     tokio::join!(sets.cache.synced(), pods.cache.synced());
     executor.run(ReplicaSets::<K> { sets, pods, kind: PhantomData }, queue).await;
 }
