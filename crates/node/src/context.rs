@@ -2,21 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use coracle_api::Quantity;
 use coracle_client::{Cache, Client, Informers, Recorder, Selection};
 use coracle_runtime::{Runtime, SandboxStatus};
 pub use coracle_volumes::blocking;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use crate::Config;
 use crate::devices::Devices;
 use crate::eviction::Evictions;
 use crate::platform::{Images, Machine, Platform, PodNetwork, Storage};
 use crate::probes::ProbeCounts;
+use crate::shutdown::Halts;
 use crate::spec::ServiceLink;
 use crate::static_pods::StaticPods;
 use crate::usage::Meter;
+
+/// How long each part of a start waits for a server before it goes on with what the machine remembers.
+pub const SERVER_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Context {
     pub config: Config,
@@ -33,6 +40,11 @@ pub struct Context {
     pub image_pulled: Notify,
     pub meter: Meter,
     pub evictions: Evictions,
+    pub halts: watch::Sender<Halts>,
+    /// From then on, static pods do not wait for a server.
+    pub server_due: Instant,
+    /// As far as is known, the cluster has no NetworkPolicy.
+    pub has_no_policies: AtomicBool,
     pub probe_counts: ProbeCounts,
     pub services: Cache<ServiceLink>,
     pub allocatable: BTreeMap<String, Quantity>,
@@ -48,6 +60,9 @@ impl Context {
             image_pulled: Notify::new(),
             meter: Meter::default(),
             evictions: Evictions::default(),
+            halts: watch::Sender::default(),
+            server_due: Instant::now() + SERVER_PATIENCE,
+            has_no_policies: AtomicBool::new(false),
             probe_counts: ProbeCounts::default(),
             config,
             client,
@@ -64,10 +79,14 @@ impl Context {
 
     /// The oldest first.
     pub fn sandboxes_of(&self, pod_uid: &str) -> Vec<SandboxStatus> {
-        let mut sandboxes = self.runtime.sandboxes();
-        sandboxes.retain(|sandbox| sandbox.config.uid == pod_uid);
+        let mut sandboxes = self.runtime.sandboxes_of(pod_uid);
         sandboxes.sort_by_key(|sandbox| sandbox.config.attempt);
         sandboxes
+    }
+
+    /// Does work that blocks if the node keeps files, and otherwise is not worth a thread.
+    pub async fn with_files<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        if self.storage.keeps_files() { blocking(work).await } else { work() }
     }
 
     pub fn memory_bytes(&self) -> i64 {

@@ -24,12 +24,20 @@ impl Resources {
 
     /// Like [`Resources::requested_by`], with `unstated` for each resource of which a container says nothing.
     pub fn requested_or(pod: &Pod, unstated: &Self) -> Self {
-        let sizes = ActualSizes::of(pod);
-        let mut total = at_peak(&pod.spec, |container| container_requests(&sizes, container, unstated));
-        if let Some(pod_level) = &pod.spec.resources {
+        Self::total_requests(&pod.spec, &ActualSizes::of(pod), unstated)
+    }
+
+    /// What a spec asks for, whatever sizes its pod's status shows.
+    pub fn asked_by(spec: &PodSpec) -> Self {
+        Self::total_requests(spec, &ActualSizes::default(), &Self::default())
+    }
+
+    fn total_requests(spec: &PodSpec, sizes: &ActualSizes, unstated: &Self) -> Self {
+        let mut total = at_peak(spec, |container| container_requests(sizes, container, unstated));
+        if let Some(pod_level) = &spec.resources {
             total.assign(&pod_level.requests);
         }
-        total += &Self::from(&pod.spec.overhead);
+        total += &Self::from(&spec.overhead);
         Self { pods: 1, ..total }
     }
 
@@ -98,6 +106,7 @@ fn container_requests(sizes: &ActualSizes, container: &Container, unstated: &Res
 }
 
 /// What the node reports of a pod's containers.
+#[derive(Default)]
 struct ActualSizes<'a> {
     by_name: BTreeMap<&'a str, &'a ContainerStatus>,
     is_resize_refused: bool,

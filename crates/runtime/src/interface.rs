@@ -25,6 +25,11 @@ pub trait Runtime: Send + Sync {
     /// Every sandbox that has not been removed, including those from before a restart.
     fn sandboxes(&self) -> Vec<SandboxStatus>;
 
+    /// Those of one pod.
+    fn sandboxes_of(&self, pod_uid: &str) -> Vec<SandboxStatus> {
+        self.sandboxes().into_iter().filter(|sandbox| sandbox.config.uid == pod_uid).collect()
+    }
+
     /// The sandbox's current status, and a wake-up for each change. The channel closes when the sandbox is removed.
     fn watch(&self, sandbox: &SandboxId) -> Result<watch::Receiver<SandboxStatus>>;
 

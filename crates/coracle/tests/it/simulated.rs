@@ -7,6 +7,7 @@ use coracle_api::coordination::Lease;
 use coracle_api::core::{Node, Pod, ServiceAccount};
 use coracle_api::{Kind, json, yaml};
 use coracle_client::{Client, Selection};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::cluster::{Cluster, eventually, unprivileged};
@@ -60,6 +61,37 @@ fn simulated_nodes_take_their_shape_from_the_file_and_see_pods_through_their_liv
         )
         .await;
         until(client, "default", "the job completes", |jobs: &[Job]| jobs[0].status.succeeded == 4).await;
+    });
+}
+
+#[test]
+fn simulated_containers_outlive_a_restart_and_still_end_when_they_should() {
+    unprivileged(async {
+        let mut cluster = Cluster::start(&["--without", "node", "--simulate", "1"]);
+        let client = &cluster.client();
+        let main = "{name: main, image: app, readinessProbe: {httpGet: {port: 80}}, resources: {limits: {cpu: 1}}}";
+        let spec = format!("initContainers: [{{name: first, image: app}}], containers: [{main}]");
+        create::<Pod>(client, &format!("metadata: {{name: lasting}}, spec: {{{spec}}}")).await;
+        let env = "[{name: CORACLE_SIMULATE_SECONDS, value: '3'}, {name: CORACLE_SIMULATE_EXIT_CODE, value: '7'}]";
+        let spec = format!("restartPolicy: Never, containers: [{{name: main, image: app, env: {env}}}]");
+        create::<Pod>(client, &format!("metadata: {{name: mortal}}, spec: {{{spec}}}")).await;
+        let have_begun = |pods: &[Pod]| is_ready(&pods[0]) && pods[1].status.phase != "Pending";
+        let before = until(client, "default", "both have begun", have_begun).await;
+
+        cluster.stop(Signal::KILL);
+        cluster.restart();
+        let client = &cluster.client();
+        create::<Pod>(client, "metadata: {name: new}, spec: {containers: [{name: main, image: app}]}").await;
+        let have_settled = |pods: &[Pod]| pods[1].status.phase == "Failed" && is_ready(&pods[2]);
+        let after = until(client, "default", "one has ended and one begun", have_settled).await;
+        assert_eq!(after[0], before[0]);
+        assert_eq!(after[1].status.container_statuses[0].state.terminated.as_ref().unwrap().exit_code, 7);
+        assert_ne!(after[2].status.pod_ip, after[0].status.pod_ip);
+
+        let client = client.api::<Pod>("default");
+        client.modify("lasting", |pod| pod.spec.containers[0].image = "newer".into()).await.unwrap();
+        let restarts = async || client.get("lasting").await.unwrap().status.container_statuses[0].restart_count;
+        eventually("the new image runs", async || (restarts().await == 1).then_some(())).await;
     });
 }
 

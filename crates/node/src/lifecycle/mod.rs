@@ -18,6 +18,7 @@ mod view;
 pub use eviction::Eviction;
 pub use memory::{Failure, Health, Launch, Memory, Notice, Outcome, ProbeFailure, Rejection, Step, VolumeState};
 pub use plan::{Action, LEAST_GRACE, Stop, StopCause, plan};
+pub use runs::recalled;
 pub use sizes::{Allocation, ResizeRefusal, Size};
 pub use status::{DEADLINE_MESSAGE, status};
 pub use view::{View, container_spec};

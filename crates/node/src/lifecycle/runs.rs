@@ -89,7 +89,8 @@ pub(super) fn bare_id(reported: &str) -> Option<&str> {
     reported.split_once("://").map(|(_, id)| id)
 }
 
-fn recalled(reported: &core::ContainerStatus, lost_at: SystemTime) -> impl Iterator<Item = ContainerStatus> {
+/// The runs that a status tells of. One that it calls running ended at `lost_at`.
+pub fn recalled(reported: &core::ContainerStatus, lost_at: SystemTime) -> impl Iterator<Item = ContainerStatus> {
     let latest = u32::try_from(reported.restart_count).unwrap_or(0);
     let ended = |state: &ContainerStateTerminated| {
         let attempt = if state.container_id == reported.container_id { latest } else { latest.checked_sub(1)? };

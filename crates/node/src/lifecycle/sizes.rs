@@ -1,7 +1,5 @@
 //! In-place resize: the CPU and memory that the node has granted to each container, and what its run really has.
 
-use std::collections::BTreeMap;
-
 use coracle_api::Quantity;
 use coracle_api::core::{Container, Pod, ResourceRequirements};
 use coracle_runtime::{ContainerResize, ContainerStatus, Resize, Resources, SandboxStatus};
@@ -50,7 +48,8 @@ impl Size {
 /// The sizes that the node has granted to a pod's containers. The default leaves them as the spec has them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allocation {
-    sizes: BTreeMap<String, Size>,
+    /// By name. A map would take room for a dozen.
+    sizes: Vec<(String, Size)>,
     /// The generation of the pod that was last judged.
     pub judged: Option<i64>,
     /// Why the sizes of that generation are not granted.
@@ -101,7 +100,11 @@ impl Allocation {
 
     /// Whether the pod asks for just what it has been granted.
     pub fn covers(&self, pod: &Pod) -> bool {
-        resizable(pod).all(|spec| self.sizes.get(&spec.name).is_none_or(|size| *size == Size::of(&spec.resources)))
+        resizable(pod).all(|spec| self.granted_to(spec).is_none_or(|size| size == Size::of(&spec.resources)))
+    }
+
+    fn granted_to(&self, container: &Container) -> Option<Size> {
+        self.sizes.iter().find(|(name, _)| *name == container.name).map(|(_, size)| *size)
     }
 
     /// Makes `pod` the one that the node runs.
@@ -114,7 +117,7 @@ impl Allocation {
             pod.metadata.generation = pod.status.observed_generation;
         }
         for spec in pod.spec.init_containers.iter_mut().chain(&mut pod.spec.containers) {
-            self.sizes.get(&spec.name).into_iter().for_each(|size| size.set_in(&mut spec.resources));
+            self.granted_to(spec).into_iter().for_each(|size| size.set_in(&mut spec.resources));
         }
     }
 }

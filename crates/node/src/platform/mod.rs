@@ -127,6 +127,11 @@ pub trait PodNetwork: Send + Sync {
 
 #[async_trait]
 pub trait Storage: Send + Sync {
+    /// Without files, a volume that has been set up needs no looking after.
+    fn keeps_files(&self) -> bool {
+        true
+    }
+
     /// The pods that have something stored.
     fn pod_uids(&self) -> Vec<String>;
 
@@ -178,6 +183,11 @@ pub trait PodStorage: Send + Sync {
     fn termination_log(&self, container: &ContainerStatus) -> Option<PathBuf>;
 
     fn remove_logs(&self, container: &ContainerStatus) -> Result<(), Error>;
+
+    /// Removes what was made for the containers of a sandbox, which has none any more.
+    fn remove_files_of(&self, _sandbox: &SandboxId) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Removes the volumes of a pod that has ended.
     fn release(&self) -> Result<(), Error>;

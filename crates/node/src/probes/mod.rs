@@ -58,7 +58,7 @@ impl Prober {
     }
 
     /// Sends each change of health, until the container ends.
-    pub async fn run(self, mut sandbox: watch::Receiver<SandboxStatus>, findings: mpsc::Sender<Outcome>) {
+    pub async fn run(self, mut sandbox: watch::Receiver<SandboxStatus>, findings: mpsc::Sender<Box<Outcome>>) {
         let has_ended = |status: &SandboxStatus| status.container(&self.target.id).is_none_or(|it| it.exit.is_some());
         tokio::select! {
             biased;
@@ -67,11 +67,11 @@ impl Prober {
         }
     }
 
-    async fn probe(&self, findings: &mpsc::Sender<Outcome>) {
+    async fn probe(&self, findings: &mpsc::Sender<Box<Outcome>>) {
         let update = async |change: &(dyn Fn(&mut Health) + Sync)| {
             let mut health = self.health.lock().await;
             change(&mut health);
-            let _ = findings.send(Outcome::Probed(self.target.id.clone(), *health)).await;
+            let _ = findings.send(Outcome::Probed(self.target.id.clone(), *health).into()).await;
         };
         if let Some(probe) = &self.startup {
             if !self.next_verdict("Startup", probe, &mut self.schedule(probe, None)).await {

@@ -3,18 +3,22 @@
 mod group;
 mod platform;
 mod runtime;
+mod survivors;
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_client::{Client, Informers};
 use coracle_disks::Pretence;
 use coracle_network::{Family, Stack, nth_address};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use tokio::sync::Mutex;
 
 pub use self::group::SimulatedGroup;
 use self::platform::{Addresses, Nothing};
 use self::runtime::Simulated;
+use crate::api::Pods;
 use crate::context::Context;
 use crate::platform::Platform;
 use crate::pods::{Dispatcher, PodCache};
@@ -26,10 +30,14 @@ const POD_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(240, 0, 0, 0), 8);
 const IPV6_POD_RANGE: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0x100, 0, 0, 0, 0, 0, 0, 0), 64);
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(241, 0, 0, 1);
 const MOST_NODES: usize = 50_000;
+/// After a restart the nodes take up their pods in turn, at this pace. All at once they would keep the leases, and the
+/// server that shares their threads, waiting for many seconds.
+const ADOPTION_OF_A_POD: Duration = Duration::from_micros(50);
 
 pub struct SimulatedNode {
     config: Config,
     group: Arc<SimulatedGroup>,
+    turn: Arc<Mutex<()>>,
 }
 
 impl SimulatedNode {
@@ -38,7 +46,7 @@ impl SimulatedNode {
         if groups.iter().map(|group| usize::from(group.count)).sum::<usize>() > MOST_NODES {
             return Err(Error::Simulation(format!("at most {MOST_NODES} nodes can be simulated")));
         }
-        let mut nodes = Vec::new();
+        let (mut nodes, turn) = (Vec::new(), Arc::<Mutex<()>>::default());
         for (at, group) in groups.iter().enumerate() {
             // Groups of one name are numbered on.
             let namesakes = groups[..at].iter().filter(|earlier| earlier.name == group.name);
@@ -62,7 +70,7 @@ impl SimulatedNode {
                 };
                 config.settings.enrolment = Default::default();
                 config.settings.resources = Default::default();
-                nodes.push(Self { config, group: group.clone() });
+                nodes.push(Self { config, group: group.clone(), turn: turn.clone() });
             }
         }
         Ok(nodes)
@@ -76,17 +84,31 @@ impl SimulatedNode {
     pub async fn run(self, client: Client) {
         let informers = Informers::new(client.clone());
         let pods = PodCache::new(&informers, &self.config.name);
+        let runtime = Arc::new(Simulated::new(Box::new(pods.clone())));
+        let addresses = Addresses::new(self.config.stacks.clone());
         let platform = Platform {
             machine: Box::new(self.group),
-            runtime: Arc::new(Simulated::new(Box::new(pods.clone()))),
+            runtime: runtime.clone(),
             images: Arc::new(Nothing),
-            network: Box::new(Addresses::new(self.config.stacks.clone())),
+            network: Box::new(addresses.clone()),
             storage: Arc::new(Nothing),
             devices: None,
         };
         let node = Context::new(self.config, client, informers, platform);
         let disks = coracle_disks::serve(Arc::new(Pretence), node.client.clone(), &node.informers, &node.config.name);
-        tokio::join!(registration::keep_registered(&node), disks, Dispatcher::new(node.clone(), pods).run());
+        let run_pods = async {
+            pods.synced().await;
+            if let Ok(count @ 1..) = u32::try_from(pods.entries().len()) {
+                let _turn = self.turn.lock().await;
+                tokio::time::sleep(ADOPTION_OF_A_POD * count).await;
+            }
+            for (sandbox, address) in pods.list().iter().filter_map(|pod| survivors::of(pod, &node.config)) {
+                addresses.adopt(&sandbox.config.uid, address);
+                runtime.adopt(sandbox);
+            }
+            Dispatcher::new(node.clone(), pods).run().await;
+        };
+        tokio::join!(registration::keep_registered(&node), disks, run_pods);
     }
 }
 

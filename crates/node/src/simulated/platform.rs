@@ -59,6 +59,10 @@ impl Images for Nothing {
 }
 
 impl Storage for Nothing {
+    fn keeps_files(&self) -> bool {
+        false
+    }
+
     fn pod_uids(&self) -> Vec<String> {
         Vec::new()
     }
@@ -99,15 +103,28 @@ impl PodStorage for Nothing {
 }
 
 /// Hands out addresses at which nothing answers.
+#[derive(Clone)]
 pub struct Addresses {
     stacks: Vec<Stack>,
     /// The places in the ranges that are taken, with the uid of each one's pod.
-    taken: Mutex<HashMap<u32, String>>,
+    taken: Arc<Mutex<HashMap<u32, String>>>,
 }
 
 impl Addresses {
     pub fn new(stacks: Vec<Stack>) -> Self {
-        Self { stacks, taken: Mutex::default() }
+        Self { stacks, taken: Arc::default() }
+    }
+
+    /// Gives a pod from before a restart its place again, if `address` is in one of the ranges.
+    pub fn adopt(&self, pod_uid: &str, address: IpAddr) {
+        // The ranges have 256 addresses.
+        let offset = match address {
+            IpAddr::V4(address) => address.octets()[3],
+            IpAddr::V6(address) => address.octets()[15],
+        };
+        if self.at(offset.into()).contains(&address) {
+            self.taken.lock().insert(offset.into(), pod_uid.into());
+        }
     }
 
     fn at(&self, offset: u32) -> Vec<IpAddr> {

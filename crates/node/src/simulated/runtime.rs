@@ -16,11 +16,15 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::api::Pods;
+use crate::time::between;
 
 /// With these variables a container says how long it runs and how it ends.
 const SECONDS: &str = "CORACLE_SIMULATE_SECONDS";
 const EXIT_CODE: &str = "CORACLE_SIMULATE_EXIT_CODE";
 const KILLED: i32 = 137;
+const RANDOM_DIGITS: usize = 32;
+/// What follows them in the id of a container that has no [`Fate`].
+const ENDLESS: &str = "0";
 
 type Sandbox = watch::Sender<SandboxStatus>;
 
@@ -29,10 +33,11 @@ pub struct Simulated {
     sandboxes: Mutex<HashMap<SandboxId, Sandbox>>,
 }
 
-/// When and how a container ends by itself.
-struct Fate {
-    after: Duration,
-    code: i32,
+/// When and how a container ends by itself. It is the end of the container's id, and so survives a restart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fate {
+    seconds: u16,
+    code: u16,
 }
 
 impl Fate {
@@ -48,14 +53,36 @@ impl Fate {
             Some(init) => !is_sidecar(init),
             None => pod.metadata.owner_references.iter().any(|owner| owner.kind == "Job"),
         };
-        let fate = Self { after: Duration::from_secs(seconds.unwrap_or(0).into()), code: code.unwrap_or(0).into() };
+        let fate = Self { seconds: seconds.unwrap_or(0), code: code.unwrap_or(0) };
         Ok((is_task || seconds.or(code).is_some()).then_some(fate))
+    }
+
+    fn new_id(fate: Option<Self>) -> ContainerId {
+        let end = fate.map_or(ENDLESS.into(), |Self { seconds, code }| format!("{seconds:04x}{code:04x}"));
+        ContainerId(new_id() + &end)
+    }
+
+    /// The ids of earlier versions say nothing.
+    pub fn is_told_by(id: &ContainerId) -> bool {
+        id.0.len() > RANDOM_DIGITS
+    }
+
+    fn told_by(id: &ContainerId) -> Option<Self> {
+        let (seconds, code) = id.0.get(RANDOM_DIGITS..)?.split_at_checked(4)?;
+        Some(Self { seconds: u16::from_str_radix(seconds, 16).ok()?, code: u16::from_str_radix(code, 16).ok()? })
     }
 }
 
 impl Simulated {
     pub fn new(pods: Box<dyn Pods>) -> Self {
         Self { pods, sandboxes: Mutex::default() }
+    }
+
+    /// Takes on a sandbox from before a restart.
+    pub fn adopt(&self, status: SandboxStatus) {
+        let (id, sandbox) = (status.id.clone(), Sandbox::new(status));
+        sandbox.borrow().containers.iter().for_each(|container| await_fate(&sandbox, container));
+        self.sandboxes.lock().insert(id, sandbox);
     }
 
     fn sandbox(&self, id: &SandboxId) -> Result<Sandbox> {
@@ -67,8 +94,23 @@ impl Simulated {
     }
 }
 
-fn new_id() -> String {
-    format!("{:032x}", rand::random::<u128>())
+pub fn new_id() -> String {
+    format!("{:0RANDOM_DIGITS$x}", rand::random::<u128>())
+}
+
+/// Ends a running container when its time has come, if it has one.
+fn await_fate(sandbox: &Sandbox, container: &ContainerStatus) {
+    let Some(Fate { seconds, code }) = Fate::told_by(&container.id).filter(|_| container.exit.is_none()) else {
+        return;
+    };
+    let left = between(SystemTime::now(), container.started_at + Duration::from_secs(seconds.into()));
+    let (sandbox, id, mut status) = (sandbox.clone(), container.id.clone(), sandbox.subscribe());
+    tokio::spawn(async move {
+        let stopped = async { drop(status.wait_for(|it| it.container(&id).is_none_or(|it| it.exit.is_some())).await) };
+        if tokio::time::timeout(left, stopped).await.is_err() {
+            end_in(&sandbox, &id, code.into());
+        }
+    });
 }
 
 fn end(container: &mut ContainerStatus, code: i32) {
@@ -92,6 +134,12 @@ impl Runtime for Simulated {
 
     fn sandboxes(&self) -> Vec<SandboxStatus> {
         self.sandboxes.lock().values().map(|sandbox| sandbox.borrow().clone()).collect()
+    }
+
+    fn sandboxes_of(&self, pod_uid: &str) -> Vec<SandboxStatus> {
+        let sandboxes = self.sandboxes.lock();
+        let own = sandboxes.values().map(Sandbox::borrow).filter(|sandbox| sandbox.config.uid == pod_uid);
+        own.map(|sandbox| sandbox.clone()).collect()
     }
 
     fn watch(&self, sandbox: &SandboxId) -> Result<watch::Receiver<SandboxStatus>> {
@@ -134,7 +182,7 @@ impl Runtime for Simulated {
             pod.filter(|_| status.state == SandboxState::Ready)
                 .ok_or_else(|| Error::NotRunning(format!("sandbox {}", status.id)))?
         };
-        let (id, fate) = (ContainerId(new_id()), Fate::of(&pod, &config)?);
+        let id = Fate::new_id(Fate::of(&pod, &config)?);
         let ContainerConfig { name, attempt, labels, image, image_id, .. } = config;
         let (log_path, started_at) = (PathBuf::new(), SystemTime::now());
         let container = ContainerStatus {
@@ -149,17 +197,12 @@ impl Runtime for Simulated {
             user: None,
             exit: None,
         };
-        sandbox.send_modify(|status| status.containers.push(container));
-        if let Some(Fate { after, code }) = fate {
-            let (id, mut status) = (id.clone(), sandbox.subscribe());
-            tokio::spawn(async move {
-                let stopped =
-                    async { drop(status.wait_for(|it| it.container(&id).is_none_or(|it| it.exit.is_some())).await) };
-                if tokio::time::timeout(after, stopped).await.is_err() {
-                    end_in(&sandbox, &id, code);
-                }
-            });
-        }
+        sandbox.send_modify(|status| {
+            // Most pods have one container, and a first push would make room for four.
+            status.containers.reserve_exact(1);
+            status.containers.push(container.clone());
+        });
+        await_fate(&sandbox, &container);
         Ok(id)
     }
 

@@ -1,20 +1,23 @@
 //! Starts one run of a container.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use coracle_api::core::{Container, EphemeralContainer, Pod};
 use coracle_images::Image;
 use coracle_plugins::devices::Setup;
 use coracle_runtime::{ContainerConfig, ContainerId, LogConfig};
 use coracle_volumes::{Contents, Downward};
+use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 
 use super::{Events, PodContext, pull, stop};
-use crate::context::blocking;
+use crate::context::Context;
 use crate::lifecycle::{Failure, Launch, Size, container_spec};
 use crate::platform::Run;
 use crate::probes::Target;
 use crate::spec::{self, Environment, ServiceLink};
+use crate::static_pods::is_static;
 use crate::time::seconds;
 use crate::{devices, logs, sources, unsupported};
 
@@ -32,7 +35,7 @@ pub async fn run(
             return Ok(None);
         };
         let inputs = inputs?;
-        let config = blocking({
+        let config = context.node.with_files({
             let (context, pod, spec, launch) =
                 (context.clone(), pod.clone(), spec.clone().into_owned(), launch.clone());
             move || configure(&context, &pod, &spec, &launch, &inputs)
@@ -84,8 +87,7 @@ async fn gather(
         let data = sources::fetch(&context.node.client, context.namespace(), &source).await.map_err(Failure::config)?;
         contents.data.extend(data.map(|data| (source, data)));
     }
-    context.node.services.synced().await;
-    context.node.network.fence(pod).await.map_err(|error| Failure::new("NetworkPolicyError", error))?;
+    await_cluster(&context.node, pod).await?;
     let devices = match &context.node.devices {
         Some(devices) => {
             Box::pin(devices.acquire(context, pod, spec, &launch.sandbox)).await.map_err(Failure::config)?
@@ -93,6 +95,19 @@ async fn gather(
         None => Setup::default(),
     };
     Ok(Inputs { image, contents, devices })
+}
+
+/// Waits until the Services are known and network policy holds. While no server answers, a static pod does without
+/// the first, and without the second if the cluster had no policy.
+async fn await_cluster(node: &Context, pod: &Pod) -> Result<(), Failure> {
+    if !is_static(pod) {
+        node.services.synced().await;
+    } else if timeout_at(node.server_due, node.services.synced()).await.is_err()
+        && node.has_no_policies.load(Ordering::Relaxed)
+    {
+        return Ok(());
+    }
+    node.network.fence(pod).await.map_err(|error| Failure::new("NetworkPolicyError", error))
 }
 
 /// Blocks.

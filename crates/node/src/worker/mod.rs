@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use coracle_api::Object;
-use coracle_api::core::Pod;
+use coracle_api::core::{Pod, PodStatus};
 use coracle_runtime::{SandboxState, SandboxStatus};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinError, JoinSet};
@@ -34,6 +34,7 @@ use crate::lifecycle::{
     self, Action, Allocation, DEADLINE_MESSAGE, Memory, Notice, Outcome, Rejection, Step, View, VolumeState,
 };
 use crate::probes::Prober;
+use crate::shutdown::Halts;
 use crate::time::sleep_until;
 use crate::{cleanup, logs, probes};
 
@@ -47,11 +48,14 @@ pub async fn run(
     let object = updates.borrow().clone();
     let uid = object.meta().uid().to_owned();
     let span = tracing::error_span!("pod", object = format!("{}/{}", object.namespace(), object.name()));
-    match PodContext::new(node.clone(), &object) {
+    let pod = PodContext::new(node.clone(), &object);
+    // Or this version would be held for as long as the pod lives.
+    drop(object);
+    match pod {
         Ok(pod) => Worker::new(Arc::new(pod), updates, allocation, rejection).run().instrument(span.clone()).await,
         Err(error) => return tracing::error!(parent: &span, %error, pod = uid, "cannot run a pod"),
     }
-    cleanup::remove_pod(node, uid).instrument(span).await;
+    Box::pin(cleanup::remove_pod(node, uid).instrument(span)).await;
 }
 
 struct Worker {
@@ -60,8 +64,11 @@ struct Worker {
     allocation: watch::Receiver<Allocation>,
     /// The newest of the last update and the reply to the last write.
     object: Object,
+    /// While work is under way, plans follow closely. The last one leaves its pod, and the status that `object` has.
+    decoded: Option<(Arc<Pod>, Box<PodStatus>)>,
     sandboxes: Vec<watch::Receiver<SandboxStatus>>,
     evictions: watch::Receiver<Orders>,
+    halts: watch::Receiver<Halts>,
     memory: Memory,
     log_links: logs::Links,
     reporter: Reporter,
@@ -72,7 +79,8 @@ struct Worker {
     ending: CancellationToken,
     /// Probes and stops, which can be dropped at any moment.
     helpers: JoinSet<()>,
-    findings: (mpsc::Sender<Outcome>, mpsc::Receiver<Outcome>),
+    /// Boxed, since a channel always has room for 32.
+    findings: (mpsc::Sender<Box<Outcome>>, mpsc::Receiver<Box<Outcome>>),
 }
 
 impl Worker {
@@ -85,10 +93,12 @@ impl Worker {
         let object = updates.borrow_and_update().clone();
         let mut worker = Self {
             evictions: context.node.evictions.subscribe(),
+            halts: context.node.halts.subscribe(),
             context,
             updates,
             allocation,
             object,
+            decoded: None,
             sandboxes: Vec::new(),
             memory: Memory::new(SystemTime::now(), rejection),
             log_links: logs::Links::default(),
@@ -117,10 +127,13 @@ impl Worker {
         if sandbox.state == SandboxState::Ready && !sandbox.containers.is_empty() {
             let attached = self.context.node.network.attached().into_iter().find(|(uid, _)| uid == self.context.uid());
             self.memory.network = attached.map(|(_, addresses)| (sandbox.id.clone(), addresses));
+            if !self.context.node.storage.keeps_files() {
+                self.memory.volumes = VolumeState::Mounted;
+            }
         }
     }
 
-    async fn run(mut self) {
+    async fn run(&mut self) {
         loop {
             let sandboxes = self.observe().await;
             let wake_at = self.act(sandboxes);
@@ -130,7 +143,7 @@ impl Worker {
         }
         self.ending.cancel();
         self.step.join_next().await;
-        if let Some(projector) = self.projector {
+        if let Some(projector) = self.projector.take() {
             projector.stop().await;
         }
     }
@@ -143,7 +156,7 @@ impl Worker {
         self.log_links.update(&sandboxes);
         for container in sandboxes.iter().flat_map(|sandbox| &sandbox.containers) {
             if container.exit.is_some() && !self.memory.termination_messages.contains_key(&container.id) {
-                let message = termination_message::read(&self.context, &self.object, container).await;
+                let message = Box::pin(termination_message::read(&self.context, &self.object, container)).await;
                 self.memory.termination_messages.insert(container.id.clone(), message);
             }
         }
@@ -153,10 +166,14 @@ impl Worker {
     /// Starts what is due, and says when to look again if nothing happens.
     fn act(&mut self, sandboxes: Vec<SandboxStatus>) -> Option<SystemTime> {
         let (node, now) = (&self.context.node, SystemTime::now());
-        let decoded = self.object.decode::<Pod>();
+        let kept = self.decoded.take().and_then(|(pod, status)| Some(Pod { status: *status, ..Arc::into_inner(pod)? }));
+        let decoded = kept.map_or_else(|| self.object.decode::<Pod>(), Ok);
         let mut pod = decoded.inspect_err(|error| tracing::error!(%error, "cannot decode a pod")).ok()?;
+        self.memory.halt_by = self.halts.borrow_and_update().deadline_of(&pod);
+        let is_as_stored;
         self.memory.resize_refusal = {
             let allocation = self.allocation.borrow_and_update();
+            is_as_stored = allocation.covers(&pod);
             allocation.apply(&mut pod);
             allocation.refusal.clone()
         };
@@ -168,7 +185,7 @@ impl Worker {
         let status = lifecycle::status(&view, &node.config.addresses(), node.runtime.name());
         let is_reported = status == pod.status;
         // The work below reads the pod's addresses from its status, which the API may not have been told yet.
-        pod.status = status;
+        let stored_status = std::mem::replace(&mut pod.status, status);
         let pod = Arc::new(pod);
         for action in plan.actions {
             self.memory.begin(&action);
@@ -176,6 +193,7 @@ impl Worker {
         }
         let is_busy =
             self.memory.busy.is_some() || (self.memory.volumes == VolumeState::Mounting && !self.memory.released);
+        self.decoded = (is_busy && is_as_stored).then(|| (pod.clone(), stored_status.into()));
         let progress = Progress { is_reported, is_busy, is_released: self.memory.released };
         let report_at = self.reporter.consider(&self.context, pod, progress, now);
         plan.wake_at.into_iter().chain(report_at).min()
@@ -224,35 +242,36 @@ impl Worker {
     async fn wait(&mut self, wake_at: Option<SystemTime>) -> bool {
         loop {
             tokio::select! {
-                           changed = self.updates.changed() => {
-                               let update = self.updates.borrow_and_update().clone();
-                               if changed.is_err() || self.accept(update) {
-                                   return changed.is_ok();
-                               }
-                           }
-                           written = self.reporter.written() => {
-                               if let Some(object) = written {
-            self.accept(object);
+                changed = self.updates.changed() => {
+                    let update = self.updates.borrow_and_update().clone();
+                    if changed.is_err() || self.accept(update) {
+                        return changed.is_ok();
+                    }
+                }
+                written = self.reporter.written() => {
+                    if let Some(object) = written {
+                        self.accept(object);
+                    }
+                    return true;
+                }
+                Some(ended) = self.step.join_next() => {
+                    if matches!(self.memory.busy, Some(Step::StartSandbox { .. } | Step::RemoveSandbox(_))) {
+                        self.find_sandboxes();
+                    }
+                    self.memory.record(unwind(ended), SystemTime::now());
+                    return true;
+                }
+                Some(finding) = self.findings.1.recv() => {
+                    self.memory.record(*finding, SystemTime::now());
+                    return true;
+                }
+                Some(Ok(())) = changed(self.sandboxes.last_mut()) => return true,
+                Some(ended) = self.helpers.join_next() => unwind(ended),
+                Ok(()) = self.evictions.changed() => return true,
+                Ok(()) = self.halts.changed() => return true,
+                Ok(()) = self.allocation.changed() => return true,
+                () = sleep_until(wake_at) => return true,
             }
-                               return true;
-                           }
-                           Some(ended) = self.step.join_next() => {
-                               if matches!(self.memory.busy, Some(Step::StartSandbox { .. } | Step::RemoveSandbox(_))) {
-                                   self.find_sandboxes();
-                               }
-                               self.memory.record(unwind(ended), SystemTime::now());
-                               return true;
-                           }
-                           Some(finding) = self.findings.1.recv() => {
-                               self.memory.record(finding, SystemTime::now());
-                               return true;
-                           }
-                           Some(Ok(())) = changed(self.sandboxes.last_mut()) => return true,
-                           Some(ended) = self.helpers.join_next() => unwind(ended),
-                           Ok(()) = self.evictions.changed() => return true,
-                           Ok(()) = self.allocation.changed() => return true,
-                           () = sleep_until(wake_at) => return true,
-                       }
         }
     }
 
@@ -260,7 +279,7 @@ impl Worker {
     fn accept(&mut self, object: Object) -> bool {
         let is_newer = object.revision() > self.object.revision();
         if is_newer {
-            self.object = object;
+            (self.object, self.decoded) = (object, None);
             self.reporter.pod_changed();
         }
         is_newer

@@ -29,7 +29,7 @@ pub async fn run(context: Arc<PodContext>, pod: Arc<Pod>, step: Step, ending: Ca
             ("ResizeError", resized.map(|()| context.events().normal("ResizeCompleted", "Pod resize completed")))
         }
         Step::RemoveContainer(id) => ("FailedSync", text(remove_container(&context, &id).await)),
-        Step::RemoveSandbox(id) => ("FailedSync", text(context.node.runtime.remove_sandbox(&id).await)),
+        Step::RemoveSandbox(id) => ("FailedSync", text(remove_sandbox(&context, &id).await)),
         Step::Release => ("FailedKillPod", text(cleanup::release_pod(&context.node, context.uid()).await)),
     };
     match result {
@@ -72,4 +72,10 @@ async fn remove_container(context: &PodContext, id: &ContainerId) -> Result<(), 
         blocking(move || storage.remove_logs(&container)).await?;
     }
     Ok(context.node.runtime.remove_container(id).await?)
+}
+
+async fn remove_sandbox(context: &PodContext, id: &SandboxId) -> Result<(), Error> {
+    let (storage, sandbox) = (context.storage.clone(), id.clone());
+    context.node.with_files(move || storage.remove_files_of(&sandbox)).await?;
+    Ok(context.node.runtime.remove_sandbox(id).await?)
 }
