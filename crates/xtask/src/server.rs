@@ -5,13 +5,14 @@ use std::{
     io::{BufRead, BufReader},
     path::Path,
     process::{Child, Command, Stdio},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
-use coracle_pki::{Identity, Keys, Kubeconfig, tls};
+use coracle_pki::{Identity, Keys, Kubeconfig};
 use tempfile::TempDir;
 
-use crate::connection::User;
+use crate::{connection::User, processes};
 
 pub struct Server {
     process: Child,
@@ -23,16 +24,34 @@ impl Server {
         Self::without(program, "node,scheduler,controllers")
     }
 
-    /// Returns once the program has said that it is up.
     pub fn without(program: &Path, parts: &str) -> Result<Self> {
-        let (folder, mut command) = (TempDir::new()?, Command::new(program));
-        command.args(["up", "--port=0", "--without", parts, "--data-dir"]).arg(folder.path());
-        let process = command.stdout(Stdio::piped()).spawn();
-        let mut server =
-            Self { process: process.with_context(|| format!("cannot run {}", program.display()))?, folder };
-        let output = BufReader::new(server.process.stdout.as_mut().context("its output is not piped")?);
+        Self::up(program, &[format!("--without={parts}")])
+    }
+
+    /// Returns once the program has said that it is up.
+    pub fn up(program: &Path, flags: &[String]) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let mut server = Self { process: spawn(program, flags, folder.path())?, folder };
+        server.await_welcome().map(|()| server)
+    }
+
+    /// Kills the program and starts it on the same data, at another port. Says when it was started.
+    pub fn restart(&mut self, program: &Path, flags: &[String]) -> Result<Instant> {
+        self.process.kill()?;
+        self.process.wait()?;
+        let start = Instant::now();
+        self.process = spawn(program, flags, self.folder.path())?;
+        self.await_welcome().map(|()| start)
+    }
+
+    fn await_welcome(&mut self) -> Result<()> {
+        let output = BufReader::new(self.process.stdout.as_mut().context("its output is not piped")?);
         output.lines().map_while(Result::ok).find(|line| line.contains("is up")).context("the server did not start")?;
-        Ok(server)
+        Ok(())
+    }
+
+    pub fn cpu(&self) -> Duration {
+        processes::cpu_time(&[self.id()])
     }
 
     pub fn id(&self) -> u32 {
@@ -47,8 +66,7 @@ impl Server {
         let authority = Keys::open(&self.folder.path().join("keys"))?.authority;
         let credential = authority.issue_client(&Identity::new(name, groups))?;
         let url = Kubeconfig::read(&self.folder.path().join("kubeconfig"))?.server;
-        let address = url.trim_start_matches("https://").parse()?;
-        Ok(User { address, tls: tls::client_config(authority.certificate_pem(), Some(&credential))? })
+        User::of(&Kubeconfig::new(url, authority.certificate_pem(), credential))
     }
 
     /// The most memory that has been resident since the last call, in MiB.
@@ -59,6 +77,12 @@ impl Server {
         fs::write(format!("/proc/{}/clear_refs", self.process.id()), RESET_PEAK)?;
         Ok(peak.context("the server has ended")?.trim().parse::<f64>()? / 1024.0)
     }
+}
+
+fn spawn(program: &Path, flags: &[String], data_dir: &Path) -> Result<Child> {
+    let mut command = Command::new(program);
+    command.args(["up", "--port=0", "--data-dir"]).arg(data_dir).args(flags).stdout(Stdio::piped());
+    command.spawn().with_context(|| format!("cannot run {}", program.display()))
 }
 
 impl Drop for Server {
