@@ -41,7 +41,8 @@ fn message(name: &str, facts: &Message) -> String {
     format!(
         "pub(crate) static {item}: MessageType = MessageType {{ name: {name:?}, kind: {:?}, \
          api_version: {api_version:?}, form: {}, json_only: {json_only}, openapi: {openapi}, map_type: {}, \
-         unions: {:?}, fields: &{item}_FIELDS, outline: &outline(&{item}_FIELDS) }};
+         unions: {:?}, fields: &{item}_FIELDS, \
+         outline: Outline {{ briefs: &briefs(&{item}_FIELDS), keys: &keys(&{item}_FIELDS) }} }};
          static {item}_FIELDS: [Field; {count}] = [\n{}];\n",
         short(name),
         optional("Form", &facts.form),

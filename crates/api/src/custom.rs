@@ -8,9 +8,10 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::{Map, Value};
 
+use crate::json::outline::{Outline, briefs, keys};
 use crate::meta::ObjectMeta;
 use crate::reflect::{Plain, Slot};
-use crate::table::{Brief, Field, FieldType, MessageType, Resource, Shape, Subresource, outline};
+use crate::table::{Field, FieldType, MessageType, Resource, Shape, Subresource};
 use crate::{AnyKind, DecodeError, Described, Message, autoscaling_v1::Scale};
 
 pub const METADATA: u32 = 1;
@@ -98,7 +99,7 @@ pub(crate) static FIELDS: [Field; 2] = [
     field("", CONTENT, FieldType::Any, true),
 ];
 
-static OUTLINE: [Brief; 2] = outline(&FIELDS);
+const OUTLINE: Outline = Outline { briefs: &briefs(&FIELDS), keys: &keys(&FIELDS) };
 
 /// What discovery says of one version of a custom resource.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -186,7 +187,7 @@ impl Interned {
             map_type: None,
             unions: None,
             fields: &FIELDS,
-            outline: &OUTLINE,
+            outline: OUTLINE,
         });
         self.types.insert((api_version, kind), message);
         message

@@ -192,7 +192,8 @@ pub(crate) fn first_fields<const N: usize>(bytes: &[u8]) -> Result<[Option<Value
 
 /// Go's strings may be cut in the middle of a character, and upstream accepts those.
 fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+    // The strict check is several times as fast.
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned)
 }
 
 fn is_time(r#type: FieldType) -> bool {

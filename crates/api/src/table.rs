@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use crate::{AnyKind, Custom, custom};
+use crate::{
+    AnyKind, Custom, custom,
+    json::outline::{Outline, briefs, keys},
+};
 
 include!(concat!(env!("OUT_DIR"), "/statics.rs"));
 
@@ -52,28 +55,7 @@ pub struct MessageType {
     pub unions: Option<&'static str>,
     /// In JSON's order, without `kind` and `apiVersion`.
     pub fields: &'static [Field],
-    /// One entry for each of `fields`.
-    pub(crate) outline: &'static [Brief],
-}
-
-/// All that it takes to pass over an absent field. Most are, and a whole [`Field`] takes two cache lines.
-#[derive(Clone, Copy)]
-pub(crate) struct Brief {
-    pub number: u16,
-    pub is_omitted_when_zero: bool,
-}
-
-pub(crate) const fn outline<const N: usize>(fields: &[Field; N]) -> [Brief; N] {
-    let (mut briefs, mut at) = ([Brief { number: 0, is_omitted_when_zero: false }; N], 0);
-    while at < N {
-        let Field { number, r#type, shape, pointer, omit_empty, omit_zero, .. } = fields[at];
-        assert!(number <= u16::MAX as u32);
-        // Go never omits a struct that is not behind a pointer.
-        let is_struct = !pointer && matches!((shape, r#type), (Shape::Single, FieldType::Message(_)));
-        briefs[at] = Brief { number: number as u16, is_omitted_when_zero: omit_zero || (omit_empty && !is_struct) };
-        at += 1;
-    }
-    briefs
+    pub(crate) outline: Outline,
 }
 
 #[derive(Debug)]

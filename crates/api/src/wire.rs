@@ -62,7 +62,7 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = (u32, Value<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let mut rest = self.0;
         let tag = take_varint(&mut rest)?;
@@ -82,17 +82,22 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
+    let (value, length) = match **bytes {
+        [only @ ..0x80, ..] => (only.into(), 1),
+        [low, high @ ..0x80, ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
+        _ => long_varint(bytes)?,
+    };
+    *bytes = bytes.get(length..)?;
+    Some(value)
+}
+
+/// Its value and its length.
+#[inline(never)]
+fn long_varint(bytes: &[u8]) -> Option<(u64, usize)> {
+    let length = bytes.iter().take(10).position(|byte| *byte < 0x80)? + 1;
+    Some((bytes[..length].iter().rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)), length))
 }
 
 #[inline]

@@ -30,13 +30,6 @@ fn reword(complaint: &serde_saphyr::Error) -> String {
     }
 }
 
-/// Every document of a stream that is not empty.
-pub fn parse_all(yaml: &[u8]) -> Result<Vec<Value>, DecodeError> {
-    let documents =
-        serde_saphyr::from_slice_multiple_with_options::<Value>(yaml, options(DuplicateKeyPolicy::LastWins));
-    Ok(documents.map_err(invalid)?.into_iter().filter(|document| !document.is_null()).collect())
-}
-
 pub fn to_string(value: &Value) -> Result<String, DecodeError> {
     serde_saphyr::to_string(value).map_err(|cause| DecodeError::new(cause.to_string()))
 }

@@ -1,5 +1,6 @@
 //! Kubernetes' JSON, for any message of the table.
 
+pub(crate) mod outline;
 mod read;
 mod write;
 

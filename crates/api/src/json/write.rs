@@ -5,10 +5,11 @@ use std::{fmt::Display, io::Write};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::tz::Offset;
 
+use super::outline::Key;
 use crate::{
     Duration, IntOrString, MicroTime, RawJson, Time,
     table::{Field, FieldType, Form, MessageType, Shape},
-    wire::{Fields, Value},
+    wire::{self, Fields, Value},
 };
 
 /// Writes a message, with `kind` and `apiVersion` if it has them.
@@ -47,41 +48,55 @@ pub fn write_item(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
 
 /// The fields of a message, taken in the order in which both the table and canonical bytes have them.
 struct Cursor<'a> {
-    next: Option<(u32, Value<'a>)>,
-    rest: Fields<'a>,
+    /// That of the next field, or zero at the end.
+    number: u32,
+    /// From the next field on.
+    rest: &'a [u8],
 }
 
 impl<'a> Cursor<'a> {
+    #[inline]
     fn new(canonical: &'a [u8]) -> Self {
-        let mut rest = Fields(canonical);
-        Self { next: rest.next(), rest }
+        let tag = wire::take_varint(&mut { canonical }).unwrap_or(0);
+        Self { number: (tag >> 3) as u32, rest: canonical }
     }
 
     fn is_at(&self, field: u32) -> bool {
-        self.next.is_some_and(|(number, _)| number == field)
+        self.number == field
     }
 
-    fn take(&mut self, field: &Field) -> Option<Value<'a>> {
-        let (_, value) = self.next.filter(|_| self.is_at(field.number))?;
-        self.next = self.rest.next();
+    #[inline(always)]
+    fn take(&mut self, field: u32) -> Option<Value<'a>> {
+        if !self.is_at(field) {
+            return None;
+        }
+        let mut fields = Fields(self.rest);
+        let (_, value) = fields.next()?;
+        *self = Self::new(fields.rest());
         Some(value)
     }
 }
 
 fn members(r#type: &MessageType, canonical: &[u8], wanted: impl Fn(&Field) -> bool, out: &mut Vec<u8>) {
-    let mut cursor = Cursor::new(canonical);
-    for (brief, field) in r#type.outline.iter().zip(r#type.fields) {
-        if brief.is_omitted_when_zero && !cursor.is_at(brief.number.into()) {
+    let (mut cursor, outline) = (Cursor::new(canonical), &r#type.outline);
+    for ((brief, quoted_name), field) in outline.briefs.iter().zip(outline.keys).zip(r#type.fields) {
+        let number = brief.number.into();
+        if brief.is_omitted_when_zero && !cursor.is_at(number) {
             continue;
         }
         if !wanted(field) {
-            while cursor.take(field).is_some() {}
+            while cursor.take(number).is_some() {}
+        } else if brief.is_one_string
+            && let Some(text) = cursor.take(number)
+        {
+            key(quoted_name, field, out);
+            write_string(text.bytes(), out);
         } else if let Some(inner) = field.inlined() {
-            inline_members(inner, cursor.take(field).map_or(&[], Value::bytes), out);
+            inline_members(inner, cursor.take(number).map_or(&[], Value::bytes), out);
         } else if field.inline {
-            content(cursor.take(field).map_or(&[], Value::bytes), out);
+            content(cursor.take(number).map_or(&[], Value::bytes), out);
         } else {
-            plain_key(field.name, out);
+            key(quoted_name, field, out);
             member(field, &mut cursor, out);
         }
     }
@@ -104,10 +119,10 @@ fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
         && (field.pointer || field.shape != Shape::Single || field.r#type == FieldType::Bytes);
     match field.shape {
         _ if is_nil && field.name != "items" => out.extend_from_slice(b"null"),
-        Shape::Single => element(field, cursor.take(field).unwrap_or(Value::Varint(0)), out),
+        Shape::Single => element(field, cursor.take(field.number).unwrap_or(Value::Varint(0)), out),
         Shape::List => {
             out.push(b'[');
-            while let Some(value) = cursor.take(field) {
+            while let Some(value) = cursor.take(field.number) {
                 comma(out);
                 element(field, value, out);
             }
@@ -115,7 +130,7 @@ fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
         }
         Shape::Map => {
             out.push(b'{');
-            while let Some(entry) = cursor.take(field) {
+            while let Some(entry) = cursor.take(field.number) {
                 let mut parts = Fields(entry.bytes()).map(|(_, value)| value);
                 comma(out);
                 write_string(parts.next().map_or(&[], Value::bytes), out);
@@ -127,6 +142,7 @@ fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
     }
 }
 
+#[inline(always)]
 fn element(field: &Field, value: Value, out: &mut Vec<u8>) {
     match field.r#type {
         FieldType::String => write_string(value.bytes(), out),
@@ -145,7 +161,7 @@ fn special(r#type: &MessageType, form: Form, canonical: &[u8], out: &mut Vec<u8>
     let has_second = || Fields(canonical).get(2).is_some();
     let only = |index: usize, out: &mut Vec<u8>| {
         let (field, mut cursor) = (&r#type.fields[index], Cursor::new(canonical));
-        r#type.fields[..index].iter().for_each(|earlier| _ = cursor.take(earlier));
+        r#type.fields[..index].iter().for_each(|earlier| _ = cursor.take(earlier.number));
         member(field, &mut cursor, out);
     };
     match form {
@@ -174,8 +190,18 @@ fn comma(out: &mut Vec<u8>) {
     }
 }
 
+#[inline(always)]
+fn key(Key { padded, length }: &Key, field: &Field, out: &mut Vec<u8>) {
+    if *length == 0 {
+        return plain_key(field.name, out);
+    }
+    comma(out);
+    let end = out.len() + usize::from(*length);
+    out.extend_from_slice(padded);
+    out.truncate(end);
+}
+
 /// Writes a key that needs no escaping.
-#[inline]
 fn plain_key(name: &str, out: &mut Vec<u8>) {
     out.reserve(name.len() + 4);
     comma(out);
@@ -211,17 +237,34 @@ fn quoted_time(time: Time, out: &mut Vec<u8>) {
 }
 
 /// Writes UTF-8 text as a JSON string.
-#[inline]
 pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
-    // A fold has no early exit, so it is vectorized.
-    if text.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        _ = serde_json::to_writer(out, &String::from_utf8_lossy(text));
-    } else {
-        out.reserve(text.len() + 2);
-        out.push(b'"');
-        out.extend_from_slice(text);
-        out.push(b'"');
+    let needs_escapes = match text.len() {
+        ..4 => has_special::<1>(text),
+        4..8 => has_special::<4>(text),
+        8..16 => has_special::<8>(text),
+        16.. => has_special::<16>(text),
+    };
+    if needs_escapes {
+        return escaped(text, out);
     }
+    out.reserve(text.len() + 2);
+    out.push(b'"');
+    out.extend_from_slice(text);
+    out.push(b'"');
+}
+
+/// Looks at `N` bytes in one step, so the last step overlaps the one before. The text must be empty or that long.
+#[inline(always)]
+fn has_special<const N: usize>(text: &[u8]) -> bool {
+    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    // A fold has no early exit, so it is vectorized.
+    let step = |bytes: &[u8; N]| bytes.iter().fold(false, |found, &byte| found | is_special(byte));
+    text.as_chunks().0.iter().any(step) || text.last_chunk().is_some_and(step)
+}
+
+#[cold]
+fn escaped(text: &[u8], out: &mut Vec<u8>) {
+    _ = serde_json::to_writer(out, &String::from_utf8_lossy(text));
 }
 
 #[cfg(test)]
@@ -232,6 +275,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_string_is_escaped_wherever_it_needs_it(text in "[a-zé]{0,20}[\"\\\\\n]?[a-z]{0,20}") {
+            let mut out = Vec::new();
+            write_string(text.as_bytes(), &mut out);
+            prop_assert_eq!(out, serde_json::to_vec(&text).unwrap());
+        }
 
         #[test]
         fn a_time_is_written_as_it_is_displayed(seconds in -70_000_000_000i64..260_000_000_000) {
