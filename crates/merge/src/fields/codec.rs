@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use coracle_api::json;
 use serde::Deserialize;
 use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 
@@ -52,7 +53,7 @@ fn write_key(step: &Step<'_>, out: &mut Vec<u8>) {
     // The text is quoted one prefix's length further on, and its opening quote is then moved to the front.
     let start = out.len();
     out.extend_from_slice(prefix.as_bytes());
-    serde_json::to_writer(&mut *out, text).expect("writing to memory cannot fail");
+    json::write_string(text.as_bytes(), out);
     out[start..=start + prefix.len()].rotate_right(1);
     out.push(b':');
 }

@@ -49,11 +49,13 @@ impl Writer<'_> {
             self.remove_abandoned(&mut object, previous, &claimed, &entries);
         }
 
-        let delta = self.delta(live, &object).map_err(Error::LiveMisfit)?;
-        if !force {
-            self.check_conflicts(&entries, &delta.changed, live)?;
+        if !entries.is_empty() {
+            let delta = self.delta(live, &object).map_err(Error::LiveMisfit)?;
+            if !force {
+                self.check_conflicts(&entries, &delta.changed, live)?;
+            }
+            self.take_from(&mut entries, &[&delta.changed, &delta.removed]);
         }
-        self.take_from(&mut entries, &[&delta.changed, &delta.removed]);
         ignored::remove_unowned(&mut claimed);
         if !claimed.is_empty() {
             own.time = if same(live, &object) { previous.and_then(|entry| entry.time) } else { Some(self.now) };

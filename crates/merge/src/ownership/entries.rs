@@ -95,6 +95,10 @@ pub fn edit(entry: &mut Entry, change: impl FnOnce(&mut FieldSet<'_>) -> bool) -
 
 /// Adds paths to an entry, and leaves its bytes alone if it has them all.
 pub fn extend(entry: &mut Entry, paths: FieldSet<'_>) {
+    if entry.fields_v1.is_none() {
+        entry.fields_v1 = Some(RawJson(paths.encode()));
+        return;
+    }
     let mut held = fields(entry);
     if held.add(paths) {
         entry.fields_v1 = Some(RawJson(held.encode()));
