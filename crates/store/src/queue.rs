@@ -56,8 +56,15 @@ pub(crate) struct Queued {
 
 pub(crate) struct Queue {
     room: Arc<Semaphore>,
-    waiting: Mutex<VecDeque<Queued>>,
+    waiting: Mutex<Waiting>,
     changed: Condvar,
+}
+
+#[derive(Default)]
+struct Waiting {
+    writes: VecDeque<Queued>,
+    /// The writer is not woken for fewer.
+    awaited: usize,
 }
 
 impl Queue {
@@ -70,21 +77,32 @@ impl Queue {
         let size = (write.bytes.len() + OVERHEAD).min(QUEUE_BYTES) as u32;
         let room = self.room.clone().acquire_many_owned(size).await.map_err(|_| WriteError::Closed)?;
         let (reply, replied) = oneshot::channel();
-        {
+        let is_awaited = {
             let mut waiting = self.waiting.lock();
             if self.room.is_closed() {
                 return Err(WriteError::Closed);
             }
-            waiting.push_back(Queued { write, reply, room });
+            waiting.writes.push_back(Queued { write, reply, room });
+            waiting.writes.len() >= waiting.awaited
+        };
+        if is_awaited {
+            self.changed.notify_one();
         }
-        self.changed.notify_one();
         replied.await.unwrap_or(Err(WriteError::Closed))
+    }
+
+    /// Blocks until `count` writes wait, `deadline` has passed or the queue is closed.
+    pub fn gather(&self, count: usize, deadline: Instant) {
+        let mut waiting = self.waiting.lock();
+        waiting.awaited = count;
+        self.changed.wait_while_until(&mut waiting, |it| it.writes.len() < count && self.is_open(), deadline);
+        waiting.awaited = 0;
     }
 
     /// Blocks until there are writes or `deadline` has passed. Returns `None` once the queue is closed and empty.
     pub fn take_batch(&self, deadline: Option<Instant>) -> Option<Vec<Queued>> {
         let mut waiting = self.waiting.lock();
-        if waiting.is_empty() {
+        if waiting.writes.is_empty() {
             match deadline {
                 _ if self.room.is_closed() => return None,
                 Some(deadline) => drop(self.changed.wait_until(&mut waiting, deadline)),
@@ -93,7 +111,7 @@ impl Queue {
         }
         let (mut batch, mut size) = (Vec::new(), 0);
         while size < BATCH_BYTES
-            && let Some(queued) = waiting.pop_front()
+            && let Some(queued) = waiting.writes.pop_front()
         {
             size += queued.room.num_permits();
             batch.push(queued);
@@ -102,7 +120,7 @@ impl Queue {
     }
 
     pub fn len(&self) -> usize {
-        self.waiting.lock().len()
+        self.waiting.lock().writes.len()
     }
 
     pub fn is_open(&self) -> bool {
@@ -119,6 +137,6 @@ impl Queue {
     /// Refuses further writes, and those that wait.
     pub fn abandon(&self) {
         self.close();
-        self.waiting.lock().clear();
+        self.waiting.lock().writes.clear();
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use coracle_api::{Object, Revision};
@@ -14,10 +13,18 @@ use crate::queue::{Operation, Queued, Write};
 use crate::state::CollectionId;
 use crate::store::Shared;
 
-/// A commit costs about as much CPU as ten writes within it. So while writes overlap, commits are this far apart,
-/// unless `WORTH_A_COMMIT` writes wait already. A lone writer is never held back.
-const PACE: Duration = Duration::from_millis(1);
+/// A commit costs about as much CPU as ten writes within it. So it waits for as many writes as were under way during
+/// the one before, though not for long.
 const WORTH_A_COMMIT: usize = 16;
+
+fn patience(writers: usize) -> Option<Duration> {
+    match writers {
+        ..=1 => None,
+        2 => Some(Duration::from_millis(1)),
+        3 => Some(Duration::from_millis(3)),
+        4.. => Some(Duration::from_millis(5)),
+    }
+}
 
 pub(crate) struct Writer {
     shared: Arc<Shared>,
@@ -41,7 +48,7 @@ impl Writer {
             }
             let outcomes = self.write(&batch);
             // Counted before the replies, so that one client's consecutive writes do not seem to overlap.
-            let overlapping = taken + self.shared.queue.len() > 1;
+            let writers = (taken + self.shared.queue.len()).min(WORTH_A_COMMIT);
             for (queued, outcome) in batch.into_iter().zip(outcomes) {
                 // The caller may have gone away.
                 let _ = queued.reply.send(outcome);
@@ -51,8 +58,8 @@ impl Writer {
             {
                 tracing::warn!("cannot compact the store: {cause}");
             }
-            if overlapping && taken.max(self.shared.queue.len()) < WORTH_A_COMMIT {
-                thread::sleep(PACE.saturating_sub(began.elapsed()));
+            if let Some(patience) = patience(writers) {
+                self.shared.queue.gather(writers, began + patience);
             }
             expiry = self.shared.state.read().next_expiry();
         }

@@ -1,6 +1,6 @@
 //! A watch as a stream of frames.
 
-use std::{mem, sync::Arc};
+use std::{mem, sync::Arc, time::Duration};
 
 use coracle_api::{
     ApiError, Described, Message, Object, Revision, json,
@@ -11,6 +11,7 @@ use coracle_api::{
 };
 use coracle_store::{Event, EventKind};
 use futures_util::stream;
+use tokio::time::sleep;
 
 use super::{
     accept::{self, Encoding, Format, Projection},
@@ -24,6 +25,14 @@ use crate::{
 
 const PROTOBUF_STREAM: &str = "application/vnd.kubernetes.protobuf;stream=watch";
 
+/// A send costs as much as a dozen events within it. So after an event that went to a crowd, each of its watchers rests
+/// this long for each of them, and then sends all that has come meanwhile at once.
+const REST_PER_WATCHER: Duration = Duration::from_micros(250);
+const LONGEST_REST: Duration = Duration::from_millis(50);
+const SMALLEST_CROWD: u32 = 32;
+/// A watcher that has this much to send may be behind, and does not rest.
+const WORTH_A_SEND: usize = 64 << 10;
+
 /// A watch that cannot start still answers with a stream, which is where clients look for a 410.
 pub fn respond(watcher: Result<Watcher, ApiError>, renderer: Renderer) -> Result<Response, ApiError> {
     let media_type = match renderer.format.encoding {
@@ -36,15 +45,26 @@ pub fn respond(watcher: Result<Watcher, ApiError>, renderer: Renderer) -> Result
         Ok(watcher) => watcher,
         Err(error) => return Ok(response::whole(media_type, framer.failure(&error))),
     };
-    let frames = stream::unfold(Some((watcher, framer)), async |running| {
-        let (mut watcher, mut framer) = running?;
+    let frames = stream::unfold(Some((watcher, framer, None)), async |running| {
+        let (mut watcher, mut framer, rest) = running?;
+        if let Some(rest) = rest {
+            sleep(rest).await;
+        }
         let notice = watcher.next().await?;
+        let rest = notice.as_ref().ok().and_then(rest_after);
         Some(match notice.and_then(|notice| framer.notice(watcher.served.main(), notice)) {
-            Ok(frames) => (frames, Some((watcher, framer))),
+            Ok(frames) => (frames, Some((watcher, framer, rest))),
             Err(error) => (framer.failure(&error), None),
         })
     });
     Ok(response::streamed(media_type, frames))
+}
+
+fn rest_after(notice: &Notice) -> Option<Duration> {
+    let Notice::Events(events) = notice else { return None };
+    let crowd = events.iter().map(|event| event.audience()).max()?;
+    let bytes: usize = events.iter().map(|event| event.object.bytes().len()).sum();
+    (crowd >= SMALLEST_CROWD && bytes < WORTH_A_SEND).then(|| LONGEST_REST.min(REST_PER_WATCHER * crowd))
 }
 
 struct Framer {
@@ -128,5 +148,29 @@ impl Framer {
         self.out.extend_from_slice(br#","object":"#);
         object(&mut self.out);
         self.out.extend_from_slice(b"}\n");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use coracle_api::core::ConfigMap;
+    use coracle_store::{Delivery, Filter, Start, Store};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_crowd_with_little_to_send_rests() {
+        for (watchers, bytes, rest) in
+            [(31, 1, None), (100, 1, Some(25)), (1000, 1, Some(50)), (100, WORTH_A_SEND, None)]
+        {
+            let folder = tempfile::tempdir().unwrap();
+            let store = Store::open(&folder.path().join("store"), &folder.path().join("key")).unwrap();
+            let (maps, mut map) = (store.collection("configmaps"), ConfigMap::default());
+            let mut watches = Vec::from_iter((0..watchers).map(|_| maps.watch(Start::Now, Filter::all()).unwrap()));
+            map.data.insert("key".into(), "x".repeat(bytes));
+            maps.create("default", "map", map.encode().into()).await.unwrap();
+            let Ok(Delivery::Events(events)) = watches[0].next().await else { panic!("no event came") };
+            assert_eq!(rest_after(&Notice::Events(events)), rest.map(Duration::from_millis), "{watchers} watchers");
+        }
     }
 }

@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -19,11 +20,12 @@ pub struct Event {
     /// At the revision of the change. An object that stops passing the filter is `Deleted` in its last state that did.
     pub object: Object,
     json: OnceLock<Bytes>,
+    audience: AtomicU32,
 }
 
 impl Event {
     pub fn new(kind: EventKind, object: Object) -> Arc<Self> {
-        Arc::new(Self { kind, object, json: OnceLock::new() })
+        Arc::new(Self { kind, object, json: OnceLock::new(), audience: AtomicU32::new(0) })
     }
 
     pub(super) fn of(change: &Change, kind: EventKind) -> Arc<Self> {
@@ -33,6 +35,15 @@ impl Event {
             }
             _ => Self::new(kind, change.object.clone()),
         }
+    }
+
+    /// How many watchers it was handed to as it happened.
+    pub fn audience(&self) -> u32 {
+        self.audience.load(Relaxed)
+    }
+
+    pub(super) fn count_watcher(&self) {
+        self.audience.fetch_add(1, Relaxed);
     }
 
     /// Where the first watcher to encode this event leaves the result for the others. The history does not keep it.

@@ -40,6 +40,7 @@ impl Inbox {
             return true;
         }
         waiting.bytes += event.object.bytes().len();
+        event.count_watcher();
         waiting.events.push_back(event.clone());
         waiting.events.len() == 1
     }
