@@ -53,6 +53,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, W: for<'a> MakeWriter<'a> + 'static
 
     fn on_event(&self, event: &Event, context: Context<S>) {
         let mut fields = Fields::default();
+        if let Some(subject) = crate::subject() {
+            subject.describe(&mut |name, value| fields.set(name, value.into()));
+        }
         for span in context.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
             for (name, value) in span.extensions().get::<Fields>().into_iter().flat_map(|around| &around.0) {
                 fields.set(name, value.clone());

@@ -14,12 +14,16 @@ use coracle_api::{
 };
 use coracle_kinds::{AnyStrategy, Selectable, custom::preference};
 use coracle_store::{Collection, Range, Store};
+use foldhash::fast::FixedState;
 
 pub use self::definitions::{Defined, Edition};
 use self::{custom::Custom, definitions::Definitions};
 
 pub struct Catalog {
-    built_in: HashMap<ResourceName, Arc<Served>>,
+    /// In the table's order.
+    built_in: Vec<Arc<Served>>,
+    /// Clients add no keys, so a quick hash is safe.
+    by_name: HashMap<ResourceName, Arc<Served>, FixedState>,
     pub definitions: Definitions,
 }
 
@@ -43,13 +47,15 @@ impl Catalog {
         let serve = |resource: &'static Resource| {
             let strategy = coracle_kinds::strategy(resource);
             let collection = store.collection(&strategy.view.map_or(resource, |view| view.stored).to_string());
-            (resource.into(), Arc::new(Served { resource, strategy, collection, custom: None }))
+            Arc::new(Served { resource, strategy, collection, custom: None })
         };
-        Self { built_in: RESOURCES.iter().map(serve).collect(), definitions: Definitions::new(store) }
+        let built_in = Vec::from_iter(RESOURCES.iter().map(serve));
+        let by_name = built_in.iter().map(|served| (served.resource.into(), served.clone())).collect();
+        Self { built_in, by_name, definitions: Definitions::new(store) }
     }
 
     pub fn find(&self, name: &ResourceName) -> Result<Arc<Served>, ApiError> {
-        match self.built_in.get(name) {
+        match self.by_name.get(name) {
             Some(served) => Ok(served.clone()),
             None => self.definitions.find(name)?.ok_or_else(ApiError::no_such_path),
         }
@@ -57,7 +63,7 @@ impl Catalog {
 
     /// Only for a resource of the table.
     pub fn of(&self, resource: &Resource) -> &Arc<Served> {
-        &self.built_in[&resource.into()]
+        &self.built_in[RESOURCES.element_offset(resource).expect("the resource is one of the table")]
     }
 
     /// Every version of a custom resource that is served, by group and then as clients should prefer them.

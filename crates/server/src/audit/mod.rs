@@ -21,10 +21,10 @@ use std::{
 };
 
 use coracle_api::{authentication::UserInfo, meta::Status};
+use coracle_logs::About;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use tokio::task::futures::TaskLocalFuture;
-use tracing::{Instrument, instrument::Instrumented};
 
 pub use self::policy::holds_secrets;
 pub use self::{bodies::Witness, event::Origin, file::Destination};
@@ -94,8 +94,8 @@ pub fn within<F: Future>(record: Option<Arc<Record>>, work: F) -> TaskLocalFutur
 }
 
 /// Gives work that is spawned the audit record and the log context of the request that this task serves.
-pub fn carry<F: Future>(work: F) -> Instrumented<TaskLocalFuture<Option<Arc<Record>>, F>> {
-    within(CURRENT.try_with(Clone::clone).ok().flatten(), work).in_current_span()
+pub fn carry<F: Future>(work: F) -> About<TaskLocalFuture<Option<Arc<Record>>, F>> {
+    coracle_logs::about(coracle_logs::subject(), within(CURRENT.try_with(Clone::clone).ok().flatten(), work))
 }
 
 impl Auditor {

@@ -11,7 +11,7 @@ use coracle_api::{
 
 use crate::pipeline::options::{self, invalid_option};
 
-const MAX_MANAGER_BYTES: usize = 128;
+pub const MAX_MANAGER_BYTES: usize = 128;
 
 pub struct Query<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 

@@ -124,7 +124,11 @@ impl Renderer {
             Encoding::Yaml => as_yaml(&body).unwrap_or(body),
             _ => body,
         };
-        response::chunked(self.format.encoding.media_type(), Box::new(iter::once(body)), self.may_gzip)
+        let media_type = self.format.encoding.media_type();
+        if body.len() < CHUNK_BYTES {
+            return response::whole(media_type, body);
+        }
+        response::chunked(media_type, Box::new(iter::once(body)), self.may_gzip)
     }
 
     fn json_list(

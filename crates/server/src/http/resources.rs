@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use coracle_api::{
     ApiError, Object,
     meta::{Status, StatusDetails},
-    request::{Action, Request},
+    request::{Action, Request, Target},
     table::Resource,
 };
 use http::{header, request::Parts};
@@ -15,7 +15,7 @@ use super::{
     Gateway,
     accept::{Offer, header_text},
     action,
-    query::Query,
+    query::{MAX_MANAGER_BYTES, Query},
     render::Renderer,
     response::{self, Response},
     route::ResourcePath,
@@ -29,14 +29,13 @@ use crate::{
 
 /// A watch with no timeout of its own gets a random one, so that clients do not all come back together.
 const WATCH_SECONDS: Range<i64> = 1800..3600;
-const MAX_MANAGER_BYTES: usize = 128;
 
 impl Gateway {
     pub(super) async fn resource(
         &self,
         caller: &Arc<Caller>,
         request: &Parts,
-        path: ResourcePath,
+        path: &ResourcePath,
         query: &Query<'_>,
         body: &mut Incoming,
     ) -> Result<Response, ApiError> {
@@ -45,7 +44,7 @@ impl Gateway {
         let offer = Offer { table: endpoint.has_table(), protobuf: !endpoint.message().is_custom() };
         let renderer = Renderer::negotiate(request, query, offer)?;
         let exchange = async {
-            let mut action = action::read(request, &path, query, body).await?;
+            let mut action = action::read(request, path, query, body).await?;
             match &mut action {
                 _ if path.has_tail => return Err(ApiError::no_such_path()),
                 Action::Get => _ = self.pipeline.reach(query.text("resourceVersion")).await?,
@@ -60,8 +59,9 @@ impl Gateway {
                 _ => {}
             }
             let is_watch = matches!(action, Action::Watch(_));
-            let Answer { outcome, warnings } =
-                self.pipeline.handle(caller, Request { target: path.target, action }).await;
+            let mut target = Target::new(served.resource, &path.target.namespace, &path.target.name);
+            target.subresource = endpoint.subresource_name().into();
+            let Answer { outcome, warnings } = self.pipeline.handle_here(caller, Request { target, action }).await;
             let rendered = match outcome {
                 Err(error) if is_watch && error.is_expired() => watch::respond(Err(error), renderer),
                 outcome => outcome.and_then(|outcome| render(outcome, endpoint, renderer)),

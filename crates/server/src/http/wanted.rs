@@ -5,11 +5,23 @@ use http::{Method, request::Parts};
 use super::{query::Query, route::ResourcePath};
 use crate::access::Attributes;
 
-pub fn attributes<'a>(request: &'a Parts, path: Option<&'a ResourcePath>, query: &'a Query) -> Attributes<'a> {
-    let Some(ResourcePath { target, is_watch, .. }) = path else {
-        return Attributes { verb: lower_case(&request.method), path: Some(request.uri.path()), ..Default::default() };
-    };
-    let verb = match (&request.method, !target.name.is_empty()) {
+pub fn attributes<'a>(
+    verb: &'a str,
+    request: &'a Parts,
+    path: Option<&'a ResourcePath>,
+    query: &'a Query,
+) -> Attributes<'a> {
+    match path {
+        Some(path) => {
+            Attributes::of_target(verb, &path.target, query.text("fieldSelector"), query.text("labelSelector"))
+        }
+        None => Attributes { verb, path: Some(request.uri.path()), ..Default::default() },
+    }
+}
+
+pub fn verb(request: &Parts, path: Option<&ResourcePath>, query: &Query) -> &'static str {
+    let Some(ResourcePath { target, is_watch, .. }) = path else { return lower_case(&request.method) };
+    match (&request.method, !target.name.is_empty()) {
         _ if *is_watch => "watch",
         (&Method::GET | &Method::HEAD, true) => "get",
         (&Method::GET | &Method::HEAD, false) if query.flag("watch") => "watch",
@@ -20,8 +32,7 @@ pub fn attributes<'a>(request: &'a Parts, path: Option<&'a ResourcePath>, query:
         (&Method::DELETE, true) => "delete",
         (&Method::DELETE, false) => "deletecollection",
         _ => "",
-    };
-    Attributes::of_target(verb, target, query.text("fieldSelector"), query.text("labelSelector"))
+    }
 }
 
 fn lower_case(method: &Method) -> &'static str {

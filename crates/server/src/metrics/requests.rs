@@ -1,8 +1,10 @@
 //! Counts and times requests. Every label is a text of the server's own, so clients cannot make the series grow.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use coracle_api::table::Resource;
+use foldhash::fast::FixedState;
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::EncodeLabelSet,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -27,15 +29,27 @@ struct Route {
 
 type DryRun = [(&'static str, &'static str); 1];
 type Code = [(&'static str, u16); 1];
+type Labels = (Code, (DryRun, Route));
 
 #[derive(Debug)]
 pub struct Requests {
-    answered: Family<(Code, (DryRun, Route)), Counter>,
+    answered: Family<Labels, Counter>,
     durations: Histograms<(DryRun, Route)>,
     sizes: Histograms<Route>,
     long_running: Family<Route, Gauge>,
     reading: Gauge,
     mutating: Gauge,
+    /// Spares a request its searches of the three families.
+    series: Mutex<HashMap<Labels, Series, FixedState>>,
+}
+
+/// Where requests with the same labels are counted.
+#[derive(Debug)]
+struct Series {
+    answered: Counter,
+    durations: Histogram,
+    /// Only for reads.
+    sizes: Option<Histogram>,
 }
 
 /// One request, which is counted when this is dropped.
@@ -60,6 +74,7 @@ impl Default for Requests {
             long_running: Family::default(),
             reading: Gauge::default(),
             mutating: Gauge::default(),
+            series: Mutex::default(),
         }
     }
 }
@@ -92,12 +107,18 @@ impl Requests {
 impl Drop for RequestMeter {
     fn drop(&mut self) {
         let (requests, route) = (&self.requests, self.route);
-        let labels = ([("dry_run", if self.is_dry_run { "All" } else { "" })], route);
+        let labels = ([("code", self.code)], ([("dry_run", if self.is_dry_run { "All" } else { "" })], route));
         self.under_way.dec();
-        requests.answered.get_or_create(&([("code", self.code)], labels)).inc();
-        requests.durations.get_or_create(&labels).observe(self.start.elapsed().as_secs_f64());
-        if let (Some(bytes), "GET" | "LIST") = (self.bytes, route.verb) {
-            requests.sizes.get_or_create(&route).observe(bytes as f64);
+        let mut all = requests.series.lock();
+        let series = all.entry(labels).or_insert_with(|| Series {
+            answered: requests.answered.get_or_create_owned(&labels),
+            durations: requests.durations.get_or_create_owned(&labels.1),
+            sizes: matches!(route.verb, "GET" | "LIST").then(|| requests.sizes.get_or_create_owned(&route)),
+        });
+        series.answered.inc();
+        series.durations.observe(self.start.elapsed().as_secs_f64());
+        if let (Some(sizes), Some(bytes)) = (&series.sizes, self.bytes) {
+            sizes.observe(bytes as f64);
         }
     }
 }

@@ -63,6 +63,9 @@ impl Storage {
         let sizes = usages().map(|(resource, usage)| (of(resource), usage.bytes as f64));
         report.gauges("apiserver_resource_size_estimate_bytes", "The size of the stored objects", sizes);
 
+        if pipeline.store.is_shared() {
+            return;
+        }
         let files = fs::read_dir(pipeline.config.store_dir()).into_iter().flatten();
         let bytes: u64 = files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum();
         let size = [([("storage_cluster_id", "embedded")], bytes as f64)];

@@ -19,7 +19,8 @@ use crate::{
 const MAX_OBJECT_BYTES: usize = 3 << 19;
 /// Room for the marks of a deletion, so that the largest object can still be deleted.
 const DELETION_BYTES: usize = 1024;
-const MAX_WARNINGS: usize = 100;
+/// Each is a header, and the HTTP clients of Rust and Python refuse an answer that has more than 100 of those.
+const MAX_WARNINGS: usize = 80;
 /// The limit on each warning holds only once all together have this size.
 const UNCUT_WARNING_BYTES: usize = 4096;
 const MAX_WARNING_BYTES: usize = 1024;

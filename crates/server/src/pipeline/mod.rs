@@ -26,6 +26,8 @@ use coracle_api::{
 use coracle_pki::Keys;
 use coracle_store::Store;
 use futures_util::future::BoxFuture;
+use tokio_util::sync::DropGuard;
+use tracing::Instrument;
 
 pub use self::{
     call::{Call, Commit, Warnings},
@@ -152,15 +154,29 @@ impl Pipeline {
         Ok(warnings.into_vec())
     }
 
+    /// A write may have several steps. In a task of its own it finishes them whatever becomes of its caller.
     pub async fn handle(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Answer {
-        if matches!(request.action, Action::Get | Action::List(_) | Action::Watch(_)) {
+        if is_read(&request.action) {
             return self.answer_on_record(caller, request).await;
         }
-        // A write may have several steps. In a task of its own it finishes them even if its client hangs up.
-        let (pipeline, caller) = (self.clone(), caller.clone());
-        let (_waiting, write) = abandon::attended(async move { pipeline.answer_on_record(&caller, request).await });
-        let write = tokio::spawn(audit::carry(write));
+        let (_waiting, write) = self.write(caller, request);
+        let write = tokio::spawn(write.in_current_span());
         write.await.unwrap_or_else(|cause| Answer { outcome: Err(ApiError::internal(cause)), warnings: Vec::new() })
+    }
+
+    /// For a caller that does nothing else meanwhile. A write gets its own task only if the caller gives up.
+    pub async fn handle_here(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Answer {
+        if is_read(&request.action) {
+            return self.answer_on_record(caller, request).await;
+        }
+        let (_waiting, write) = self.write(caller, request);
+        abandon::Finishing::new(write).await
+    }
+
+    fn write(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> (DropGuard, BoxFuture<'static, Answer>) {
+        let (pipeline, caller) = (self.clone(), caller.clone());
+        let (waiting, write) = abandon::attended(async move { pipeline.answer_on_record(&caller, request).await });
+        (waiting, Box::pin(audit::carry(write)))
     }
 
     async fn answer_on_record(&self, caller: &Caller, request: Request) -> Answer {
@@ -233,6 +249,10 @@ impl Pipeline {
 /// Other managers know the server's own fields by upstream's name for it.
 pub fn own_options() -> WriteOptions {
     WriteOptions { field_manager: "kube-apiserver".into(), ..WriteOptions::default() }
+}
+
+fn is_read(action: &Action) -> bool {
+    matches!(action, Action::Get | Action::List(_) | Action::Watch(_))
 }
 
 /// Whether the target has the parts that the action needs.
