@@ -41,15 +41,9 @@ impl Bench {
         if let Some(built) = &self.tests {
             return Ok(path::absolute(built)?);
         }
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+        let mut cargo = crate::cargo::command();
         // The whole workspace, since one package alone has other features and would be built again.
         cargo.args(["test", "--workspace", "--test=it", "--no-run", "--message-format=json-render-diagnostics"]);
-        // Build scripts watch what `cargo run` has set for this program, and would have everything built again.
-        for (name, _) in env::vars_os() {
-            if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-                cargo.env_remove(name);
-            }
-        }
         let built = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
         ensure!(built.status.success(), "the tests do not build");
         let source = format!("/crates/{folder}/tests/it/main.rs");
