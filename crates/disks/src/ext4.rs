@@ -1,6 +1,7 @@
 //! The file system inside a disk, and the host programs that make and grow it.
 
 use std::env;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -39,8 +40,8 @@ fn locate(program: &str) -> DriverResult<PathBuf> {
     found.ok_or_else(|| DriverError::Failed(format!("the node has no {program}: install the package {PACKAGE} there")))
 }
 
-fn run(program: &str, arguments: &[&str], disk: &Path, worst_good_code: i32) -> DriverResult<()> {
-    let output = Command::new(locate(program)?).args(arguments).arg(disk).stdin(Stdio::null()).output();
+fn run(program: &str, arguments: &[&str], disk: &Path, input: Stdio, worst_good_code: i32) -> DriverResult<()> {
+    let output = Command::new(locate(program)?).args(arguments).arg(disk).stdin(input).output();
     let output = output.doing(format_args!("run {program}"))?;
     if output.status.code().is_some_and(|code| code <= worst_good_code) {
         return Ok(());
@@ -58,7 +59,9 @@ fn run(program: &str, arguments: &[&str], disk: &Path, worst_good_code: i32) -> 
 /// root expect.
 pub fn make(file: &Path) -> DriverResult<()> {
     let (block, lazily) = (BLOCK_BYTES.to_string(), "lazy_itable_init=1,lazy_journal_init=1");
-    run(MAKE, &["-q", "-F", "-T", "default", "-b", &block, "-m", "0", "-E", lazily], file, 0)?;
+    // Not by its name, which the next attempt's file has too if the program outlives a crash of the node.
+    let (opened, name) = (File::open(file).doing("open the disk")?, Path::new("/proc/self/fd/0"));
+    run(MAKE, &["-q", "-F", "-T", "default", "-b", &block, "-m", "0", "-E", lazily], name, opened.into(), 0)?;
     let root = open_root(&Loop::attach(file, false)?)?;
     drop_empty_lost_and_found(&root);
     fchmod(&root, Mode::from_raw_mode(0o777)).doing("open the new file system to all users")?;
@@ -72,8 +75,8 @@ pub fn require_growth_programs() -> DriverResult<()> {
 /// Makes a file system that is not mounted fill its disk.
 pub fn grow(disk: &Loop) -> DriverResult<()> {
     // 1 means that it has put something right, such as the missing lost+found.
-    run(CHECK, &["-f", "-p"], &disk.path, 1)?;
-    run(RESIZE, &[], &disk.path, 0)?;
+    run(CHECK, &["-f", "-p"], &disk.path, Stdio::null(), 1)?;
+    run(RESIZE, &[], &disk.path, Stdio::null(), 0)?;
     drop_empty_lost_and_found(&open_root(disk)?);
     Ok(())
 }

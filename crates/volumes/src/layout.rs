@@ -88,7 +88,9 @@ impl Volumes {
     /// The pods that have a folder. Those that a kubelet left on this host are not among them.
     pub fn pod_uids(&self) -> Vec<String> {
         let folders = fs::read_dir(&self.pods).into_iter().flatten().flatten();
-        let ours = folders.filter(|folder| folder.path().join(OWN_FILES).exists());
+        // A crash leaves one empty just before it gets its mark, and just after it has lost it.
+        let is_empty = |folder: PathBuf| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        let ours = folders.filter(|folder| folder.path().join(OWN_FILES).exists() || is_empty(folder.path()));
         ours.filter_map(|folder| folder.file_name().into_string().ok()).collect()
     }
 
@@ -192,6 +194,13 @@ impl PodVolumes {
         Ok(path)
     }
 
+    /// Removes the [`own_file`](Self::own_file)s whose names end so.
+    pub fn remove_own_files(&self, suffix: &str) -> Result<()> {
+        let files = fs::read_dir(self.folder.join(OWN_FILES)).into_iter().flatten().flatten();
+        let mut spent = files.filter(|file| file.file_name().to_string_lossy().ends_with(suffix)).map(|it| it.path());
+        spent.try_for_each(|path| fs::remove_file(&path).doing("remove", &path))
+    }
+
     /// Removes the volumes of a pod that has ended. Its own files stay, since its status is made from them.
     pub fn release(&self) -> Result<()> {
         remove_tree(&self.projected)?;
@@ -204,6 +213,11 @@ impl PodVolumes {
 
     pub fn remove(&self) -> Result<()> {
         self.release()?;
+        // The mark goes last, so that after a crash the rest is still known to be ours.
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        for entry in entries.filter(|it| it.file_name() != OWN_FILES && it.file_type().is_ok_and(|it| it.is_dir())) {
+            remove_tree(&entry.path())?;
+        }
         remove_tree(&self.folder)
     }
 
@@ -313,6 +327,21 @@ mod tests {
             assert!(mounting::is_shared(&root).unwrap());
             Volumes::at(&root).remove_all().unwrap();
             assert!(!is_mount_point(&root) && !root.join(BOUND).exists());
+        });
+    }
+
+    #[test]
+    fn a_folder_is_found_again_wherever_its_removal_is_cut_short() {
+        isolated(|machine| {
+            let (volumes, folder) = (Volumes::at(machine.scratch()), machine.scratch().join("pods/uid"));
+            let (pod, obstacle) = (volumes.of("uid").unwrap(), folder.join("volumes/obstacle"));
+            fs::create_dir_all(&folder).unwrap();
+            assert_eq!(volumes.pod_uids(), ["uid"]);
+            pod.claim().unwrap();
+            fs::create_dir_all(&obstacle).unwrap();
+            mount_tmpfs(&obstacle, "size=1m").unwrap();
+            pod.remove().unwrap_err();
+            assert_eq!(volumes.pod_uids(), ["uid"]);
         });
     }
 

@@ -198,34 +198,38 @@ impl Site {
     ///
     /// CSI drivers were among those pods. Their records stay, so that the next node has them finish the work.
     pub async fn unmount_all(&self) -> crate::Result<()> {
-        let records = Records(self.records.clone());
-        for mut volume in records.load() {
-            volume.doubt();
-            volume.uses.values_mut().for_each(|it| it.is_cut_off = it.published != Progress::Absent);
-            // A full disk must not keep the node up.
-            let _ = records.save(&volume.id, Records::content(&volume));
-            let (driver, is_staged) = (self.drivers.get(&volume.id.driver), volume.staged != Progress::Absent);
-            let failed =
-                |error: DriverError| Error::Persistent(format!("cannot unmount {}: {error}", volume.id.handle));
-            for (target, _) in volume.uses.iter().filter(|(_, it)| it.published != Progress::Absent) {
-                mounting::detach(target).doing("unmount", target)?;
-                if let Some(driver) = &driver {
-                    driver.unpublish(&volume.place(target.clone())).await.map_err(failed)?;
-                }
-                paths::clear(target)?;
-            }
-            match (driver, is_staged) {
-                (Some(driver), true) => {
-                    driver.unstage(&volume.place(PathBuf::new())).await.map_err(failed)?;
-                    paths::clear(&volume.staging)?;
-                    records.save(&volume.id, None)?;
-                }
-                (Some(_), false) => records.save(&volume.id, None)?,
-                (None, true) => mounting::detach(&volume.staging).doing("unmount", &volume.staging)?,
-                (None, false) => {}
-            }
+        let (records, mut outcome) = (Records(self.records.clone()), Ok(()));
+        for volume in records.load() {
+            // One that fails does not keep the others mounted.
+            outcome = outcome.and(self.unmount(volume, &records).await);
         }
-        Ok(())
+        outcome
+    }
+
+    /// A mount that something else on the host keeps busy goes from sight now, and for good once it is let go.
+    async fn unmount(&self, mut volume: Volume, records: &Records) -> crate::Result<()> {
+        volume.doubt();
+        volume.uses.values_mut().for_each(|it| it.is_cut_off = it.published != Progress::Absent);
+        // A full disk must not keep the node up.
+        let _ = records.save(&volume.id, Records::content(&volume));
+        let (driver, is_staged) = (self.drivers.get(&volume.id.driver), volume.staged != Progress::Absent);
+        let failed = |error: DriverError| Error::Persistent(format!("cannot unmount {}: {error}", volume.id.handle));
+        for (target, _) in volume.uses.iter().filter(|(_, it)| it.published != Progress::Absent) {
+            mounting::detach(target).doing("unmount", target)?;
+            if let Some(driver) = &driver {
+                driver.unpublish(&volume.place(target.clone())).await.map_err(failed)?;
+            }
+            paths::clear(target)?;
+        }
+        if is_staged {
+            mounting::detach(&volume.staging).doing("unmount", &volume.staging)?;
+        }
+        let Some(driver) = driver else { return Ok(()) };
+        if is_staged {
+            driver.unstage(&volume.place(PathBuf::new())).await.map_err(failed)?;
+            paths::clear(&volume.staging)?;
+        }
+        records.save(&volume.id, None)
     }
 }
 
