@@ -56,9 +56,14 @@ fn is_assigned(address: IpAddr) -> bool {
     UdpSocket::bind((address, 0)).and_then(|socket| socket.connect((address, 9))).is_ok()
 }
 
-/// Replaces this process by a new run of its command. Every part then takes the new address, as after any restart.
-pub fn start_over(program: &Path, moved_to: IpAddr) -> Result<Infallible> {
-    tracing::info!("this machine's address is now {moved_to}, so Coracle starts again; pods keep running");
+/// A cause for [`start_over`].
+pub fn moved_to(address: IpAddr) -> String {
+    format!("this machine's address is now {address}")
+}
+
+/// Replaces this process by a new run of its command. Every part then follows what has changed, as after any restart.
+pub fn start_over(program: &Path, cause: &str) -> Result<Infallible> {
+    tracing::info!("{cause}, so Coracle starts again; pods keep running");
     let mut arguments = env::args_os();
     let error = Command::new(program).arg0(arguments.next().unwrap_or_default()).args(arguments).exec();
     Err(error).with_context(|| format!("cannot start {} again", program.display()))

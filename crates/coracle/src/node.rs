@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use coracle_client::Client;
-use coracle_node::{Config, SimulatedNode, network};
+use coracle_node::{Config, SimulatedNode, Stopper, network};
 use coracle_pki::{Identity, Renewing, tls::ClientCertificate};
-use coracle_rules::membership::{NETWORK_USER, NODE_USER_PREFIX, NODES_GROUP};
+use coracle_rules::membership::{NETWORK_USER, NODE_API_PORT, NODE_USER_PREFIX, NODES_GROUP};
 use coracle_server::Server;
-use tokio_util::sync::CancellationToken;
 
 use crate::{cli::Part, data_dir::DataDir, node_flags::NodeFlags};
 
@@ -32,7 +31,7 @@ pub fn config(data_dir: &DataDir, flags: &NodeFlags, without: &[Part]) -> Result
         stacks,
         network_options: network::Options { without, cni },
         cluster_domain: flags.network.cluster.cluster_domain.clone(),
-        api_port: 10250,
+        api_port: NODE_API_PORT,
         settings,
     };
     config.network().validate()?;
@@ -49,13 +48,13 @@ fn network_part(part: Part) -> Option<network::Part> {
     }
 }
 
-pub async fn run(config: Config, server: &Server, stop: CancellationToken) -> Result<()> {
+pub async fn run(config: Config, server: &Server, stopper: Stopper) -> Result<()> {
     let (authority, user) = (&server.keys().authority, format!("{NODE_USER_PREFIX}{}", config.name));
     let tls =
         Renewing::server(authority, &user, &[&config.name], &config.addresses())?.serve(ClientCertificate::Optional)?;
     let client = client(server, &config.name);
     let network_client = network_client(server);
-    Ok(coracle_node::run(config, &tls, client, network_client, stop).await?)
+    Ok(coracle_node::run(config, &tls, client, network_client, stopper).await?)
 }
 
 pub fn simulate(node: SimulatedNode, server: &Server) -> impl Future<Output = Result<()>> + use<> {

@@ -25,6 +25,14 @@ pub struct NodeFlags {
     /// Run the pods of the manifests in this folder as static pods
     #[arg(long, env = "CORACLE_POD_MANIFEST_PATH", value_name = "DIR")]
     pod_manifest_path: Option<PathBuf>,
+    /// The most that a shutdown of the host waits for pods to stop. 0s leaves them to the host
+    #[arg(long, env = "CORACLE_SHUTDOWN_GRACE_PERIOD", value_name = "PERIOD", default_value = "90s")]
+    #[arg(value_parser = coracle_node::period)]
+    shutdown_grace_period: Duration,
+    /// The last part of that, in which critical pods stop [default: a third]
+    #[arg(long, env = "CORACLE_SHUTDOWN_GRACE_PERIOD_CRITICAL_PODS", value_name = "PERIOD")]
+    #[arg(value_parser = coracle_node::period)]
+    shutdown_grace_period_critical_pods: Option<Duration>,
     /// The size at which a container's log is set aside and a new one begun
     #[arg(long, env = "CORACLE_CONTAINER_LOG_MAX_SIZE", value_name = "MIB")]
     #[arg(value_parser = value_parser!(u64).range(1..=1 << 20), default_value_t = LogConfig::default().max_file_bytes >> 20)]
@@ -64,7 +72,14 @@ impl NodeFlags {
         let (high, low) = (self.image_gc_high_threshold, self.image_gc_low_threshold);
         ensure!(low <= high, "--image-gc-low-threshold ({low}) is above --image-gc-high-threshold ({high})");
         let (max_file_bytes, max_files) = (self.container_log_max_size << 20, self.container_log_max_files);
+        let grace = self.shutdown_grace_period;
+        let critical_grace = self.shutdown_grace_period_critical_pods.unwrap_or(grace / 3);
+        ensure!(
+            critical_grace <= grace,
+            "--shutdown-grace-period-critical-pods is longer than --shutdown-grace-period"
+        );
         Ok(Settings {
+            shutdown: coracle_node::ShutdownPolicy { grace, critical_grace },
             enrolment: self.enrolment.enrolment(),
             cri: self.cri.clone(),
             static_pods: self.pod_manifest_path.as_ref().map(std::path::absolute).transpose()?,

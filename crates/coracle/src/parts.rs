@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use coracle_client::Informers;
+use coracle_node::Stopper;
 use coracle_pki::Identity;
 use coracle_server::Server;
 use tokio::{net::TcpListener, task::JoinSet};
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     cli::{Part, Up},
@@ -27,9 +27,9 @@ pub fn start_parts(
     listener: TcpListener,
     options: &Up,
     leadership: &mut Leadership,
-    stop: &CancellationToken,
+    stopper: &Stopper,
 ) -> JoinSet<Result<()>> {
-    let mut parts = JoinSet::new();
+    let (mut parts, stop) = (JoinSet::new(), &stopper.now);
     let shared = || (server.clone(), stop.clone());
 
     let (api, api_stop) = shared();
@@ -57,8 +57,8 @@ pub fn start_parts(
     }
     ingress::start(server, &machine.name, options, &mut parts);
     if options.runs(Part::Node) {
-        let (server, stop) = shared();
-        parts.spawn(async move { node::run(machine, &server, stop).await });
+        let (server, stopper) = (server.clone(), stopper.clone());
+        parts.spawn(async move { node::run(machine, &server, stopper).await });
     }
     parts
 }

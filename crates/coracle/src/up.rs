@@ -7,10 +7,10 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use coracle_admin::{manifests, process::Claim};
-use coracle_node::{SimulatedNode, network::Family};
-use coracle_server::{AuditConfig, AuditLog, Server};
+use anyhow::{Context, Result, bail};
+use coracle_admin::process::Claim;
+use coracle_node::network::Family;
+use coracle_server::Server;
 use tokio::net::TcpListener;
 
 use crate::{
@@ -22,7 +22,8 @@ use crate::{
     leadership::Leadership,
     node,
     parts::{first_failure, start_parts},
-    scheduler, signals,
+    preparation::{Preparation, prepare},
+    signals,
     welcome::welcome,
 };
 
@@ -30,38 +31,18 @@ pub async fn run(data_dir: &DataDir, options: Up) -> Result<()> {
     // Asked now, since the answer changes once an upgrade has replaced the file.
     let program = env::current_exe();
     let Some(moved_to) = run_at_one_address(data_dir, options).await? else { return Ok(()) };
-    match address::start_over(&program?, moved_to)? {}
+    match address::start_over(&program?, &address::moved_to(moved_to))? {}
 }
 
 /// Returns the machine's new address if that is why it has ended.
 async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Option<IpAddr>> {
     options.log.start();
-    let stop = signals::stop_token()?;
-    if !options.simulate.is_empty() && options.runs(Part::Node) && coracle_node::require_root().is_err() {
-        tracing::info!("without root there is no real node, only the simulated ones");
-        options.without.push(Part::Node);
-    }
-    ensure!(
-        !options.example || options.simulate.is_empty(),
-        "--example cannot go with --simulate, whose nodes run nothing"
-    );
-    ensure!(
-        !options.example || options.without.is_empty(),
-        "--example needs every part, so it cannot go with --without"
-    );
-    let manifests: Vec<_> = options.apply.iter().map(|path| manifests::read(path)).collect::<Result<_>>()?;
-    let mut machine = node::config(data_dir, &options.node, &options.without)?;
-    let may_move = options.node.network.follows(machine.address);
-    let (own_address, etcd) = (machine.address, options.store.config()?);
-    machine.settings.enrolment.is_given_ranges = options.runs(Part::Controllers) || etcd.is_some();
-    let is_member = data_dir.has_joined();
-    ensure!(!is_member, "this machine has joined a cluster; run `coracle join`, or leave it with `coracle reset`");
+    let stopper = signals::stopper()?;
+    let stop = &stopper.now;
+    let Preparation { machine, simulated, scheduling, manifests, etcd, audit } = prepare(data_dir, &mut options)?;
+    let (own_address, may_move) = (machine.address, options.node.network.follows(machine.address));
     let mut leadership = Leadership::new(&machine.name, etcd.is_some());
-    let simulated = SimulatedNode::all(&options.simulate, &machine)?;
-    let scheduling = scheduler::config(&options)?;
-    if options.runs(Part::Node) {
-        coracle_node::require_root()?;
-    }
+
     let _claim = Claim::take(data_dir.path())?;
     if options.runs(Part::Node) {
         coracle_node::preflight(&machine)?;
@@ -80,7 +61,7 @@ async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Optio
         runs_controllers: options.runs(Part::Controllers),
         runs_scheduler: options.runs(Part::Scheduler),
         seats: options.max_requests_inflight,
-        audit: audit(&options, data_dir)?,
+        audit,
         runs_node: options.runs(Part::Node),
         access: options.access_files(),
     };
@@ -89,7 +70,7 @@ async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Optio
     let (server, url) = (Arc::new(server?), format!("https://127.0.0.1:{port}"));
     let kubeconfig = kubeconfig::Keeper::start(server.clone(), data_dir.kubeconfig(), &url)?;
 
-    let mut parts = start_parts(&server, machine, scheduling, listener, &options, &mut leadership, &stop);
+    let mut parts = start_parts(&server, machine, scheduling, listener, &options, &mut leadership, &stopper);
     parts.spawn(kubeconfig.run());
     parts.spawn(backup::offer(server.clone(), data_dir));
     for node in simulated {
@@ -98,7 +79,7 @@ async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Optio
     let images = options.example.then(|| image::open(data_dir)).transpose()?;
     let welcome = welcome(
         server.client(administrator(), "coracle"),
-        manifests.into_iter().flatten().collect(),
+        manifests,
         images.map(|images| (images, options.node.enrolment.name())),
         data_dir,
         &url,
@@ -115,19 +96,6 @@ async fn run_at_one_address(data_dir: &DataDir, mut options: Up) -> Result<Optio
     leadership.resign().await;
     server.close().await;
     outcome
-}
-
-fn audit(options: &Up, data_dir: &DataDir) -> Result<Option<AuditConfig>> {
-    let Some(policy_file) = options.audit_policy_file.clone() else {
-        ensure!(options.audit_log_path.is_none(), "--audit-log-path needs --audit-policy-file, which says what to log");
-        return Ok(None);
-    };
-    let log = AuditLog {
-        path: options.audit_log_path.clone().unwrap_or_else(|| data_dir.path().join("audit.log")),
-        max_bytes: u64::from(options.audit_log_maxsize.get()) << 20,
-        max_backups: options.audit_log_maxbackup,
-    };
-    Ok(Some(AuditConfig { policy_file, log }))
 }
 
 /// An IPv6 socket takes IPv4 connections too.

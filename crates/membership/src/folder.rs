@@ -13,6 +13,7 @@ pub enum Item {
     Settings,
 }
 
+#[derive(Clone)]
 pub struct Folder(PathBuf);
 
 impl Folder {

@@ -123,12 +123,19 @@ impl Member {
         self.key.fingerprint()
     }
 
-    /// The flags that the cluster wants every machine to have, as a `--config` file.
-    pub async fn settings(&self) -> Result<Option<String>, Error> {
-        let published = persist("reach the cluster", async || Ok(discovery::settings(&self.client).await?)).await?;
-        if let Some(settings) = &published {
-            self.folder.write(Item::Settings, settings)?;
+    /// The flags that the cluster wants every machine to have, as a `--config` file. It waits for a server.
+    pub fn settings(&self) -> impl Future<Output = Result<String, Error>> + use<> {
+        let (client, folder) = (self.client.clone(), self.folder.clone());
+        async move {
+            let published = persist("reach the cluster", || async { Ok(discovery::settings(&client).await?) }).await?;
+            let settings = published.or(folder.read(Item::Settings)?).unwrap_or_else(|| "{}".into());
+            folder.write(Item::Settings, &settings)?;
+            Ok(settings)
         }
+    }
+
+    /// What [`Self::settings`] gave last time.
+    pub fn last_settings(&self) -> Result<Option<String>, Error> {
         Ok(self.folder.read(Item::Settings)?)
     }
 

@@ -25,6 +25,15 @@ pub async fn release_pod(node: &Context, uid: &str) -> Result<(), Error> {
     blocking(move || storage.release()).await
 }
 
+/// For a pod that is to return after a reboot. It keeps its devices and its own volumes.
+pub async fn halt_pod(node: &Context, uid: &str) -> Result<(), Error> {
+    for sandbox in node.sandboxes_of(uid) {
+        node.runtime.stop_sandbox(&sandbox.id).await?;
+    }
+    let (unmounted, detached) = tokio::join!(node.storage.unmount(uid), node.network.detach(uid));
+    unmounted.and(detached)
+}
+
 /// For a pod that is gone from the API. Tries until nothing is left.
 pub async fn remove_pod(node: Arc<Context>, uid: String) {
     let mut failures = 0;

@@ -1,6 +1,7 @@
 //! A node: it registers itself, runs the pods that are bound to it, and serves their logs and sessions.
 //!
 //! - `startup` puts a node together from its `config`, and `teardown` removes what it has left on the machine.
+//! - `shutdown` stops the pods in order when the host goes down.
 //! - `registration` keeps its Node and Lease, and `api` answers on the kubelet's port.
 //! - `pods` follows its pods, has `admission` judge each, and gives it a `worker`.
 //! - `lifecycle` decides what happens to a pod and what its status is. It does no I/O.
@@ -11,8 +12,8 @@
 //! - `usage` measures what pods use, and `eviction` ends those that use too much.
 //! - `unsupported` lists all that a pod can ask for and the node refuses.
 //!
-//! The node records only who has which device, and which calls it has made to volume drivers. After a restart it reads
-//! the runtime, the kernel and the API, and goes on.
+//! The node records only who has which device, which calls it has made to volume drivers, and what it needs to start
+//! without a server. After a restart it reads the runtime, the kernel and the API, and goes on.
 
 mod admission;
 mod api;
@@ -36,6 +37,7 @@ mod probes;
 mod registration;
 mod resource_policy;
 mod settings;
+mod shutdown;
 mod simulated;
 mod sources;
 mod spec;
@@ -49,6 +51,7 @@ mod worker;
 
 pub use config::{Config, cni_folder, cri_socket, images_folder, registries_file};
 pub use container_policy::ContainerPolicy;
+pub use context::SERVER_PATIENCE;
 pub use coracle_network as network;
 pub use coracle_volumes::remove_tree;
 pub use error::Error;
@@ -56,6 +59,7 @@ pub use host::{host_address, host_ipv6_address, host_name};
 pub use registration::enrolment::Enrolment;
 pub use resource_policy::{Reservation, ResourcePolicy, Threshold, period};
 pub use settings::Settings;
+pub use shutdown::{ShutdownPolicy, Stopper};
 pub use simulated::{SimulatedGroup, SimulatedNode};
 pub use startup::{preflight, require_root, run};
 pub use teardown::{down, reset};

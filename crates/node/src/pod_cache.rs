@@ -49,6 +49,10 @@ impl PodCache {
         self.bound.synced().await;
     }
 
+    pub fn is_synced(&self) -> bool {
+        self.bound.is_synced()
+    }
+
     pub fn entry(&self, key: &Key) -> Option<Arc<Entry<Standing>>> {
         self.statics.get(key).or_else(|| self.bound.get(key))
     }

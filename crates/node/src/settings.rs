@@ -20,6 +20,7 @@ pub struct Settings {
     pub containers: crate::ContainerPolicy,
     /// The socket of the CRI runtime that takes the place of the embedded one.
     pub cri: Option<PathBuf>,
+    pub shutdown: crate::ShutdownPolicy,
 }
 
 impl Default for Settings {
@@ -30,6 +31,7 @@ impl Default for Settings {
             enrolment: Default::default(),
             static_pods: None,
             cri: None,
+            shutdown: Default::default(),
             logs: LogConfig::default(),
             image_thresholds: Thresholds::default(),
             containers: Default::default(),

@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use coracle_disks::Disks;
 use coracle_images::ImageStore;
 use coracle_volumes::Volumes;
 
@@ -37,11 +39,16 @@ pub async fn down(data_dir: &Path) -> Result<usize, Error> {
     coracle_network::detach_from_cni(&cni_folder(data_dir)).await?;
     coracle_network::tear_down()?;
     let (volumes, images) = (Volumes::at(Path::new(KUBELET_FOLDER)), ImageStore::open(&images_folder(data_dir))?);
-    platform::site(data_dir, disks.clone()).unmount_all().await?;
-    disks.detach_all().map_err(std::io::Error::other).map_err(Error::io("free the loop devices"))?;
+    unmount_volumes(data_dir, disks).await?;
     volumes.pod_uids().iter().try_for_each(|uid| cleanup::remove_files(&volumes, &images, uid))?;
     volumes.remove_all()?;
     Ok(stopped)
+}
+
+/// Takes the persistent volumes from pods that have all been stopped. It may block.
+pub async fn unmount_volumes(data_dir: &Path, disks: Arc<Disks>) -> Result<(), Error> {
+    platform::site(data_dir, disks.clone()).unmount_all().await?;
+    disks.detach_all().map_err(std::io::Error::other).map_err(Error::io("free the loop devices"))
 }
 
 /// Takes the node [`down`], and removes the sockets and folders that it has outside its data folder.

@@ -20,6 +20,7 @@ use std::path::Path;
 
 pub use edits::Edits;
 pub use folder_watch::FolderWatch;
+pub use state_file::StateFile;
 pub use registration::{Handler, Plugin, Registry};
 use tokio::net::UnixListener;
 

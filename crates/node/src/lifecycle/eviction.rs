@@ -27,6 +27,12 @@ impl Eviction {
         Self { reason: REASONS[0], message, grace: Some(Duration::ZERO), is_disruption: false }
     }
 
+    /// How a pod shows that has failed because the host's shutdown stopped it. It keeps its containers and logs.
+    pub(super) fn by_shutdown() -> Self {
+        let message = "Pod was terminated in response to imminent node shutdown.".into();
+        Self { reason: "Terminated", message, grace: None, is_disruption: true }
+    }
+
     pub(super) fn show_in(&self, status: &mut PodStatus, view: &View) {
         (status.reason, status.message) = (self.reason.into(), self.message.clone());
         let is_marked = status.conditions.iter().any(|it| it.r#type == CONDITION && it.status == "True");

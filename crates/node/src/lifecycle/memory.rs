@@ -21,6 +21,8 @@ pub struct Memory {
     pub longest_backoff: Duration,
     pub rejection: Option<Rejection>,
     pub eviction: Option<Eviction>,
+    /// The host is shutting down, and the containers must have ended by then.
+    pub halt_by: Option<SystemTime>,
     pub resize_refusal: Option<ResizeRefusal>,
     pub volumes: VolumeState,
     /// The sandbox that is on the network, and the pod's address.
@@ -153,6 +155,7 @@ impl Memory {
             longest_backoff: SLOW_BACKOFF.longest,
             rejection,
             eviction: None,
+            halt_by: None,
             resize_refusal: None,
             volumes: VolumeState::Unmounted,
             network: None,

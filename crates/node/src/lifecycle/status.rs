@@ -12,7 +12,7 @@ use coracle_runtime::{ExitReason, RunAs};
 use super::conditions::conditions;
 use super::runs::{LOST_CODE, Run};
 use super::view::{Ending, Role, Slot};
-use super::{Failure, View};
+use super::{Eviction, Failure, View};
 use crate::time::to_api;
 
 pub const DEADLINE_MESSAGE: &str = "Pod was active on the node longer than the specified deadline";
@@ -42,7 +42,10 @@ pub fn status(view: &View, host_addresses: &[IpAddr], runtime: &str) -> PodStatu
     }
     status.host_ip = host_addresses[0].to_string();
     status.host_ips = host_addresses.iter().map(|address| HostIP { ip: address.to_string() }).collect();
-    let addresses = view.memory.network.as_ref().map(|(_, addresses)| &addresses[..]);
+    let mut addresses = view.memory.network.as_ref().map(|(_, addresses)| &addresses[..]);
+    if has_lost_its_address(view) {
+        (status.pod_ip, status.pod_ips, addresses) = Default::default();
+    }
     if let Some(addresses @ [first, ..]) = addresses.or(view.pod.spec.host_network.then_some(host_addresses)) {
         status.pod_ip = first.to_string();
         status.pod_ips = addresses.iter().map(|address| PodIP { ip: address.to_string() }).collect();
@@ -56,7 +59,19 @@ pub fn status(view: &View, host_addresses: &[IpAddr], runtime: &str) -> PodStatu
     if let Some(eviction) = view.memory.eviction.as_ref().filter(|_| view.ending == Some(Ending::Evicted)) {
         eviction.show_in(&mut status, view);
     }
+    let was_halted = view.memory.halt_by.is_some() && view.memory.grace_ends.is_some();
+    if was_halted && view.ending == Some(Ending::Finished) && status.phase == "Failed" {
+        Eviction::by_shutdown().show_in(&mut status, view);
+    }
     status
+}
+
+/// After a reboot or a shutdown another pod may get the address, and must not be taken for this one.
+fn has_lost_its_address(view: &View) -> bool {
+    match view.ending {
+        None => view.memory.network.is_none() && view.ready_sandbox().is_none_or(|it| it.containers.is_empty()),
+        Some(ending) => ending == Ending::Halted && view.ready_sandbox().is_none(),
+    }
 }
 
 fn phase<'a>(view: &'a View) -> &'a str {

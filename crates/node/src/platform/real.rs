@@ -164,6 +164,10 @@ impl PodStorage for PodFolders {
         all.try_for_each(|log| logs::remove(&log)).map_err(Error::io("remove a log"))
     }
 
+    fn remove_files_of(&self, sandbox: &SandboxId) -> Result<(), Error> {
+        Ok(self.volumes.remove_own_files(&format!(".{sandbox}"))?)
+    }
+
     fn release(&self) -> Result<(), Error> {
         Ok(self.volumes.release()?)
     }

@@ -10,8 +10,8 @@ use coracle_rules::membership::{KEY_ANNOTATION, OVERLAY_ADDRESS, OVERLAY_LABEL, 
 use ipnet::IpNet;
 use tokio::time::{sleep, timeout};
 
-use super::{OwnNode, RETRY};
-use crate::context::Context;
+use super::{LastKnown, OwnNode, RETRY};
+use crate::context::{Context, SERVER_PATIENCE};
 use crate::{Config, Error};
 
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
@@ -64,10 +64,23 @@ pub fn mark(node: &mut Node, config: &Config) {
     }
 }
 
-/// Makes the Node if there is none, and puts its pod ranges into the configuration.
-pub async fn enrol(mut config: Config, client: &Client, informers: &Informers) -> Result<Config, Error> {
+/// Makes the Node if there is none, and puts its pod ranges into the configuration. While no server answers, those
+/// that it last had will do.
+pub async fn enrol(
+    mut config: Config,
+    last_known: &LastKnown,
+    client: &Client,
+    informers: &Informers,
+) -> Result<Config, Error> {
     let own = OwnNode::in_cache_of(informers, &config.name);
     let (mut changes, mut failures) = (own.changes(), 0);
+    if let Some(ranges) = last_known.pod_ranges(&config)
+        && timeout(SERVER_PATIENCE, own.cache.synced()).await.is_err()
+    {
+        tracing::warn!("no server answers; until one does, the node starts only static pods");
+        config.stacks.iter_mut().zip(ranges).for_each(|(stack, range)| stack.pod_range = range);
+        return Ok(config);
+    }
     own.cache.synced().await;
     loop {
         changes.mark_unchanged();

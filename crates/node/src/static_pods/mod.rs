@@ -26,10 +26,15 @@ const HASH: &str = "kubernetes.io/config.hash";
 /// Marks a mirror, with the uid of its pod.
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 
-/// Anyone can write the annotation, but the uids that the API gives have dashes.
+/// The uids that the API gives have dashes.
+pub fn is_static_uid(uid: &str) -> bool {
+    !uid.contains('-')
+}
+
+/// Anyone can write the annotation, but nobody can choose a uid.
 pub fn is_static(pod: &Pod) -> bool {
     let uid = &pod.metadata.uid;
-    !uid.contains('-') && pod.metadata.annotations.get(HASH) == Some(uid)
+    is_static_uid(uid) && pod.metadata.annotations.get(HASH) == Some(uid)
 }
 
 #[derive(Default)]
