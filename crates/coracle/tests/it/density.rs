@@ -32,7 +32,7 @@ fn is_ready(pod: &Pod) -> bool {
 }
 
 /// Every mount, cgroup, link, route, file and process of the machine, but for the store and the images' layers.
-fn inventory(data_dir: &Path) -> BTreeSet<String> {
+pub fn inventory(data_dir: &Path) -> BTreeSet<String> {
     let mut all = BTreeSet::new();
     let mut folders = Vec::from(["/sys/fs/cgroup", "/var/lib", "/var/log", "/run"].map(PathBuf::from));
     folders.extend(["runtime", "images"].map(|name| data_dir.join(name)));

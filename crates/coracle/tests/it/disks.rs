@@ -7,9 +7,9 @@ use coracle_api::core::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use coracle_api::rbac::{ClusterRole, ClusterRoleBinding};
 use coracle_api::storage::StorageClass;
 use coracle_client::{Patch, Selection};
-use coracle_testkit::{Machine, RootFs};
+use coracle_testkit::{Machine, RootFs, started_processes};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use rustix::process::{Pid, Signal, getpid, kill_process};
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, eventually, privileged, unprivileged};
@@ -106,17 +106,6 @@ fn a_volume_is_snapshotted_restored_cloned_expanded_and_deleted_without_a_trace(
         .await;
         assert_eq!(fs::read_dir(bench.cluster.data_dir().join("disks")).unwrap().count(), 0);
     });
-}
-
-/// Everything that this test has started on its private machine: Coracle, its supervisors and the containers.
-fn started_processes() -> Vec<Pid> {
-    let is_started = |pid: &Pid| {
-        let command = fs::read_to_string(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default();
-        *pid != Pid::INIT && *pid != getpid() && !command.is_empty()
-    };
-    assert_eq!(rustix::process::getppid(), Some(Pid::INIT), "this is not a private machine");
-    let entries = fs::read_dir("/proc").expect("the list of processes").flatten();
-    entries.filter_map(|it| Pid::from_raw(it.file_name().to_str()?.parse().ok()?)).filter(is_started).collect()
 }
 
 #[test]
