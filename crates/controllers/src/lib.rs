@@ -4,6 +4,14 @@
 //! about one key. A planner, a plain function of that and the time, returns a `Plan`, which is empty once there is
 //! nothing to do. One executor carries out the plans of all, and waits for the caches to show its writes before it
 //! lets the key be planned again.
+//!
+//! [`run`] starts them all, and most modules are one controller each. The rest is shared:
+//!
+//! - `plan` and `executor` are the actions and what carries them out; [`election`] lets one server at a time do that.
+//! - `ownership`, `templates`, `revisions` and `pods` serve the controllers that make pods.
+//! - `labels` matches selectors, `waits` ends waits whatever the clock does, and `catalog` follows every resource for
+//!   those that deal with all kinds alike.
+//! - `testing` runs planners to their end. `disks` starts `snapshots`, whose kinds it defines.
 
 mod autoscaler;
 mod bootstrap_tokens;
