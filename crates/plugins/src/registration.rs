@@ -27,8 +27,8 @@ const GET_INFO: Method<(), Info> = Method::new("/pluginregistration.Registration
 const NOTIFY: Method<Verdict, ()> = Method::new("/pluginregistration.Registration/NotifyRegistrationStatus");
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// A socket appears a moment before its plugin listens on it, so the first retry comes soon.
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// A socket appears a moment before its plugin listens on it, so the first retry comes soon.
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_secs(120);
 
