@@ -16,7 +16,7 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::{connection::Connection, processes::cpu_time, server::Server};
+use crate::{connection::Connection, processes::cpu_time, server::Server, times::percentiles};
 
 const MAX_LATENCY: Duration = Duration::from_millis(20);
 const MAX_GROWTH: f64 = 2.0;
@@ -106,8 +106,7 @@ fn measure(name: &str, server: &Server, kube_proxy: Option<&Path>, options: &Opt
         let rounds = (0..options.changes as usize).take_while(|_| start.elapsed() < LONGEST_TIMING);
         let mut times = rounds.map(|round| change(round % 2)).collect::<Result<Vec<_>>>()?;
         let cpu = (cpu_time(&processes) - before) / times.len() as u32;
-        times.sort_unstable();
-        let [median, p99] = [50, 99].map(|percent| times[(times.len() - 1) * percent / 100]);
+        let [median, p99] = percentiles(&mut times, [50, 99]);
         println!("{name:<11} {to:>8} {median:>10.1?} {p99:>10.1?} {cpu:>13.1?} {:>8}", times.len());
         anyhow::Ok(Figures { median, p99 })
     };

@@ -15,6 +15,7 @@ use super::{
     site::Site,
 };
 use crate::connection::{Connection, JSON};
+use crate::times::percentiles;
 
 const PODS: usize = 4000;
 const APPLIES: usize = 1000;
@@ -112,9 +113,8 @@ async fn saturate(
     };
     let mut times = try_join_all(all.into_iter().enumerate().map(share)).await?.concat();
     figures.record(rate, times.len() as f64 / began.elapsed().as_secs_f64());
-    times.sort_unstable();
-    for (figure, percent) in [(median, 50), (p99, 99)] {
-        figures.record(figure, times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1000.0);
+    for (figure, time) in [median, p99].into_iter().zip(percentiles(&mut times, [50, 99])) {
+        figures.record(figure, time.as_secs_f64() * 1000.0);
     }
     Ok(())
 }

@@ -18,6 +18,7 @@ use self::fixtures::{PODS, READERS};
 use crate::{
     connection::{Connection, User, block_on},
     server::Server,
+    times::percentiles,
 };
 
 const MAX_LATENCY: Duration = Duration::from_millis(100);
@@ -128,8 +129,7 @@ async fn time(user: &User, path: &str, is_over: impl Fn() -> bool) -> Result<Vec
 
 /// Prints the times, and returns their 99th percentile.
 fn show(name: &str, mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    let [median, high, highest] = [50, 99, 100].map(|percent| times[(times.len() * percent).div_ceil(100) - 1]);
+    let [median, high, highest] = percentiles(&mut times, [50, 99, 100]);
     println!("{name:8} {} times: median {median:.1?}, 99th percentile {high:.1?}, longest {highest:.1?}", times.len());
     high
 }
