@@ -15,7 +15,7 @@ use coracle_client::Backoff;
 use coracle_store::{Collection, Delivery, Filter, Start, Watch};
 use futures_util::{FutureExt, StreamExt, future::select_all, stream::FuturesUnordered};
 use http::{Request, header};
-use http_body_util::{BodyExt, Limited};
+
 use tokio::time::{sleep, timeout};
 
 use super::{AVAILABLE, Backend, Offer, Registration};
@@ -85,7 +85,7 @@ async fn follow(pipeline: &Pipeline, name: String) -> String {
             None => Ok(("Local", "Local APIServices are always available")),
         };
         let is_well = verdict.is_ok();
-        let written = record(pipeline, &name, verdict).await;
+        let written = record(pipeline, &registration, verdict).await;
         if backend.is_none() && written.is_ok() {
             break;
         }
@@ -160,14 +160,19 @@ async fn fetch(pipeline: &Pipeline, backend: &Backend, address: &Address, path: 
         if !answer.status().is_success() {
             return Err(format!("the server answered {}", answer.status()).into());
         }
-        Ok(Limited::new(answer.into_body(), MAX_DOCUMENT_BYTES).collect().await?.to_bytes())
+        crate::outbound::read_within(answer.into_body(), MAX_DOCUMENT_BYTES).await
     };
     timeout(PATIENCE, exchange).await.map_err(|_| format!("no answer within {PATIENCE:?}"))?
 }
 
-/// Gives the revision of its write, or zero if the condition was right already.
-async fn record(pipeline: &Pipeline, name: &str, verdict: Result<(&str, &str), Fault>) -> Result<Revision, ApiError> {
-    let Some(mut service) = pipeline.catalog.get::<APIService>("", name)? else { return Ok(Revision::default()) };
+/// Gives the revision of its write, or zero if the condition was right already. The write is refused if the APIService
+/// has changed since it was `judged`.
+async fn record(
+    pipeline: &Pipeline,
+    judged: &Registration,
+    verdict: Result<(&str, &str), Fault>,
+) -> Result<Revision, ApiError> {
+    let mut service: APIService = judged.stored.decode()?;
     let (status, reason, message) = match verdict {
         Ok((reason, message)) => ("True".into(), reason.into(), message.into()),
         Err(Fault { reason, message }) => ("False".into(), reason.into(), message),
@@ -191,7 +196,7 @@ async fn record(pipeline: &Pipeline, name: &str, verdict: Result<(&str, &str), F
         }
         None => service.status.conditions.push(new),
     }
-    let target = Target::new(APIService::RESOURCE, "", name).subresource("status");
+    let target = Target::new(APIService::RESOURCE, "", &judged.name).subresource("status");
     match pipeline.act(target, Action::Update(Body::Typed(Box::new(service)), own_options())).await? {
         Outcome::Object(written) => Ok(written.revision()),
         _ => Ok(Revision::default()),

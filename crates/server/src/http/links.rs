@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use coracle_api::ApiError;
 use http::header;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Body;
 use regex::bytes::Regex;
 
@@ -12,6 +12,7 @@ use super::{
     accept::{MediaRange, header_text},
     response::Response,
 };
+use crate::outbound::read_within;
 
 const MAX_PAGE_BYTES: usize = 16 << 20;
 /// A user chooses both the length of the prefix and the number of links.
@@ -47,8 +48,8 @@ impl Links<'_> {
             return Ok(response);
         }
         let (mut head, body) = response.into_parts();
-        let page = Limited::new(body, MAX_PAGE_BYTES).collect().await;
-        let page = page.map_err(|cause| ApiError::unavailable(format!("cannot read the page: {cause}")))?.to_bytes();
+        let page = read_within(body, MAX_PAGE_BYTES).await;
+        let page = page.map_err(|cause| ApiError::unavailable(format!("cannot read the page: {cause}")))?;
         head.headers.remove(header::CONTENT_LENGTH);
         let body = Full::new(self.page(&page)?.into()).map_err(|never| match never {});
         Ok(Response::from_parts(head, body.boxed_unsync()))

@@ -75,6 +75,12 @@ fn requests_reach_their_backends_in_every_protocol() {
         assert_has(&get("WEB.test:80", "/a%20b?c=d").await, &expected);
         assert_has(&get("other.test", "/").await, &json!({"status": 404}));
         assert_has(&get("web.test", "/a/../b").await, &json!({"status": 400}));
+        for (bytes, status) in [(63 << 10, 200), (200 << 10, 431)] {
+            let request = Request::get("/").header("host", "web.test").header("padding", "a".repeat(bytes));
+            // The refusal may close the connection before all is sent.
+            let seen = outcome(over_http1(request.body(Full::default()).unwrap()).await).await;
+            assert!(seen["status"] == status || (status == 431 && seen.is_null()), "{bytes}: {}", seen["status"]);
+        }
 
         let post = |url| Request::post(url).header("te", "trailers").body(Full::from(vec![0; 300_000])).unwrap();
         let seen = outcome(over_http2(plain().await.unwrap(), post("http://grpc.test/call")).await).await;
