@@ -27,7 +27,7 @@ const WORKERS: usize = 32;
 const REQUESTS: usize = 16;
 /// How many its keys may have under way together. That fills the store's commits, and more would only make every other
 /// client of the server wait behind them.
-const ALL_REQUESTS: usize = 48;
+const ALL_REQUESTS: usize = 32;
 /// Work that takes this long waits for something outside, such as a webhook that hangs. It then makes room for the
 /// work on other objects, up to `MOST_WORKERS` in all.
 const STUCK: Duration = Duration::from_millis(500);

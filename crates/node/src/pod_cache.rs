@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use coracle_api::core::Pod;
+use coracle_api::selector::FieldReader;
+use coracle_api::{Described, Kind, Object};
 use coracle_client::{Cache, Entry, Informers, Key, Selection};
 use coracle_rules::has_ended;
 
@@ -34,9 +36,14 @@ pub struct PodCache {
 
 impl PodCache {
     pub fn new(informers: &Informers, node: &str) -> Self {
-        let standing = |pod: &Pod| (!pod.metadata.annotations.contains_key(MIRROR)).then(|| Standing::of(pod));
+        let phase = FieldReader::new(Pod::TYPE, "status.phase").expect("a Pod has this field");
+        let standing = move |pod: &Object| match &*phase.read(pod) {
+            _ if pod.meta().annotation(MIRROR).is_some() => None,
+            "Pending" | "Running" => Some(Standing::Active),
+            _ => pod.decode().ok().map(|pod| Standing::of(&pod)),
+        };
         Self {
-            bound: informers.cache(Selection::all().field("spec.nodeName", node), standing),
+            bound: informers.cache_objects(Pod::RESOURCE, Selection::all().field("spec.nodeName", node), standing),
             statics: Arc::default(),
         }
     }

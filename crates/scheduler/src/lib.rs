@@ -36,8 +36,9 @@ use crate::executor::Executor;
 use crate::observers::Observers;
 use crate::planner::{Failure, Planner};
 
-/// How many decisions are carried out at once. Enough to fill the store's commits.
-const CONCURRENCY: usize = 64;
+/// How many decisions are carried out at once. That fills the store's commits, and more would only make every other
+/// client of the server wait behind them.
+const CONCURRENCY: usize = 32;
 
 /// How long a planner that has panicked stays in use. So a pod that it cannot cope with takes little from the others.
 const AFTER_PANIC: Duration = Duration::from_secs(30);

@@ -68,6 +68,11 @@ pub trait Machine: Send + Sync {
         None
     }
 
+    /// Whether one more normal event about a pod may be recorded.
+    fn affords_event(&self) -> bool {
+        true
+    }
+
     /// Whether it knows `supplementalGroupsPolicy`.
     fn has_strict_groups(&self) -> bool {
         true

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::time::Instant;
 
 use coracle_api::core::{NodeSystemInfo, Pod, Taint};
 use coracle_api::names::{is_dns_subdomain, is_label_value, is_qualified_name};
@@ -110,6 +111,10 @@ impl Machine for Arc<SimulatedGroup> {
 
     fn marks(&self) -> (BTreeMap<String, String>, Vec<Taint>) {
         (self.labels.clone(), self.taints.clone())
+    }
+
+    fn affords_event(&self) -> bool {
+        ration::EVENTS.take_one(Instant::now())
     }
 
     /// Where nothing runs, no field can be dishonoured.

@@ -2,6 +2,7 @@
 
 mod group;
 mod platform;
+mod ration;
 mod runtime;
 mod survivors;
 

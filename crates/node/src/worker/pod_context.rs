@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use coracle_api::core::{ObjectReference, Pod};
 use coracle_api::{Kind, Object};
-use coracle_client::{Recorder, reference};
+use coracle_client::reference;
 
 use crate::Error;
 use crate::context::Context;
@@ -34,7 +34,7 @@ impl PodContext {
     }
 
     pub fn events(&self) -> Events {
-        Events { recorder: self.node.recorder.clone(), subject: self.reference.clone() }
+        Events { node: self.node.clone(), subject: self.reference.clone() }
     }
 
     pub fn container_events(&self, pod: &Pod, name: &str) -> Events {
@@ -53,16 +53,18 @@ impl PodContext {
 
 /// Records events about a pod, or about one of its containers.
 pub struct Events {
-    recorder: Recorder,
+    node: Arc<Context>,
     subject: ObjectReference,
 }
 
 impl Events {
     pub fn normal(&self, reason: &str, message: impl Into<String>) {
-        self.recorder.normal(self.subject.clone(), reason, message);
+        if self.node.machine.affords_event() {
+            self.node.recorder.normal(self.subject.clone(), reason, message);
+        }
     }
 
     pub fn warning(&self, reason: &str, message: impl Into<String>) {
-        self.recorder.warning(self.subject.clone(), reason, message);
+        self.node.recorder.warning(self.subject.clone(), reason, message);
     }
 }

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{PodContext, persistent};
 use crate::lifecycle::Outcome;
-use crate::sources::Followed;
+use crate::sources::{Followed, fetch};
 use crate::spec::{fs_group, memory_for_volume, mounted_volumes, with_page_size};
 use crate::time::sleep_until;
 use crate::usage::machine;
@@ -55,6 +55,7 @@ impl Projector {
             mounted.clone(),
         ));
         let state = State {
+            follows_sources: context.node.storage.keeps_files(),
             context,
             updates,
             stop: stop.clone(),
@@ -84,6 +85,8 @@ struct State {
     tokens: Tokens,
     /// The volumes that are set up once and then left alone.
     prepared: BTreeSet<String>,
+    /// Without files, that is worth a watch only once a source has been found wanting.
+    follows_sources: bool,
     follows_metadata: bool,
     generation: i64,
 }
@@ -146,13 +149,14 @@ impl State {
                 }
             }
         }
+        self.follows_sources |= !is_complete;
         Some(is_complete)
     }
 
     async fn gather(&mut self, pod: &Pod, source_changed: &mut watch::Receiver<()>) -> Work {
         for projection in mounted_volumes(pod).filter_map(Projection::of) {
             self.follows_metadata |= projection.follows_metadata();
-            for source in projection.sources() {
+            for source in projection.sources().filter(|_| self.follows_sources) {
                 let (informers, namespace) = (&self.context.node.informers, self.context.namespace());
                 let follow = || Followed::new(informers, namespace, source, self.source_changed.clone());
                 self.sources.entry(source.clone()).or_insert_with(follow);
@@ -181,8 +185,12 @@ impl State {
             let token = self.tokens.get(&node.client, pod, spec).await;
             contents.tokens.insert(spec.clone(), token.map_err(|error| format!("failed to fetch token: {error}"))?);
         }
-        for (source, followed) in projection.sources().filter_map(|source| self.sources.get_key_value(source)) {
-            let data = followed.data().map_err(|error| error.to_string())?;
+        for source in projection.sources() {
+            let data = match self.sources.get(source) {
+                Some(followed) => followed.data(),
+                None => fetch(&node.client, self.context.namespace(), source).await,
+            };
+            let data = data.map_err(|error| error.to_string())?;
             contents.data.extend(data.map(|data| (source.clone(), data)));
         }
         projection.files(Downward { pod, allocatable: &node.allocatable }, &contents).map_err(|error| error.to_string())

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use coracle_api::core::Pod;
 use coracle_api::meta::{DeleteOptions, Preconditions};
-use coracle_api::{ApiError, Object};
+use coracle_api::{ApiError, Kind, Object};
 use coracle_client::Backoff;
 use coracle_rules::has_ended;
 use tokio::task::JoinSet;
@@ -83,9 +83,11 @@ impl Reporter {
                 pods.delete(&pod.metadata.name, options).await.map(|_| Written::Deletion)
             });
         } else {
+            let statuses = context.node.client.collection(Pod::RESOURCE, context.namespace()).subresource("status");
             self.request.spawn(async move {
-                let written = pods.update_status(&pod).await?;
-                let has_changed = written.revision().to_string() != pod.metadata.resource_version;
+                let version = pod.metadata.resource_version.clone();
+                let written = statuses.update(Box::new(Arc::unwrap_or_clone(pod))).await?;
+                let has_changed = written.revision().to_string() != version;
                 Ok(if has_changed { Written::Status(written) } else { Written::Ignored })
             });
         }

@@ -69,7 +69,7 @@ impl Run<'_> {
         let (cpu, peak) = (self.server.cpu() - cpu, self.server.peak_memory()?);
         let name = format!("{pods} pods Running");
         self.report.judge(&name, &format!("{elapsed:.1?}"), "2 minutes", elapsed < LONGEST_FILLING);
-        self.report.show("CPU", &format!("{cpu:.1?}, or {:.0?} for each pod", cpu / pods));
+        self.report.show("CPU", &format!("{cpu:.1?}, or {} µs for each pod", (cpu / pods).as_micros()));
         let memory = format!("{peak:.0} MiB, or {:.1} KiB for each pod", (peak - empty) * 1024.0 / f64::from(pods));
         self.report.judge("Memory at the peak", &memory, "4 GiB", peak < MOST_MIB);
         self.judge_service(seen);
@@ -96,7 +96,8 @@ impl Run<'_> {
         sleep(RENEWAL).await;
         let (rested, start) = (self.server.cpu(), Instant::now());
         let share = (rested - before).div_duration_f64(RENEWAL);
-        let figure = format!("{:.0} millicores, or {:.0?} for each renewal", share * 1000.0, (rested - before) / nodes);
+        let renewal = ((rested - before) / nodes).as_micros();
+        let figure = format!("{:.0} millicores, or {renewal} µs for each renewal", share * 1000.0);
         self.report.show("CPU at rest", &figure);
 
         for round in 0..STATUS_REPORTS {
@@ -106,7 +107,7 @@ impl Run<'_> {
             connection.call(Method::PATCH, &path, "application/strategic-merge-patch+json", patch).await?;
         }
         let spent = (self.server.cpu() - rested).saturating_sub(start.elapsed().mul_f64(share));
-        self.report.show("CPU for a node's status", &format!("{:.0?}", spent / STATUS_REPORTS));
+        self.report.show("CPU for a node's status", &format!("{} µs", (spent / STATUS_REPORTS).as_micros()));
         Ok(())
     }
 

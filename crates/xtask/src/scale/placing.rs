@@ -25,7 +25,8 @@ pub fn measure(options: &Options, report: &mut Report) -> Result<()> {
     for rules in Rules::ALL {
         let (low, high) = (block_on(cost(options, few, rules))?, block_on(cost(options, many, rules))?);
         let growth = high.div_duration_f64(low);
-        let figure = format!("{low:.0?} on {few} nodes and {high:.0?} on {many}, or {growth:.2} times");
+        let (low, high) = (low.as_micros(), high.as_micros());
+        let figure = format!("{low} µs on {few} nodes and {high} µs on {many}, or {growth:.2} times");
         report.judge(&format!("Placing with {}", rules.name()), &figure, "2", growth <= MAX_GROWTH);
     }
     Ok(())
