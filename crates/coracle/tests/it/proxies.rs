@@ -13,7 +13,10 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::{body::Frame, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, Value::Null, json};
-use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{self, AsyncReadExt, AsyncWriteExt},
+    sync::Notify,
+};
 
 use crate::{
     cluster::{Cluster, SERVER_ONLY, eventually, privileged},
@@ -109,12 +112,7 @@ async fn register(api: &Api, kites: Kites) -> Server {
     let (tls, ca_bundle) = secure(settings["data"]["requestheader-client-ca-file"].as_str());
     let handle = move |head, body: Bytes| std::future::ready(toys(&kites, &head, &body));
     let server = Server::start(Machine::ADDRESS, Some(tls), handle).await;
-    let spec = json!({
-        "group": "toys.example.com", "version": "v1", "groupPriorityMinimum": 19000, "versionPriority": 1,
-        "service": {"namespace": "default", "name": "outside"}, "caBundle": ca_bundle,
-    });
-    let api_service = json!({"metadata": {"name": "v1.toys.example.com"}, "spec": spec});
-    api.ok("POST /apis/apiregistration.k8s.io/v1/apiservices", api_service).await;
+    announce(api, json!(ca_bundle)).await;
     becomes(api, "ServiceNotFound").await;
     api.refused(&format!("GET {ROOT}"), Null, 503, "service unavailable").await;
     api.make_service().await;
@@ -122,6 +120,15 @@ async fn register(api: &Api, kites: Kites) -> Server {
     api.add_endpoint(json!({"addresses": [Machine::ADDRESS]}), server.port).await;
     becomes(api, "Passed").await;
     server
+}
+
+async fn announce(api: &Api, ca_bundle: Value) {
+    let spec = json!({
+        "group": "toys.example.com", "version": "v1", "groupPriorityMinimum": 19000, "versionPriority": 1,
+        "service": {"namespace": "default", "name": "outside"}, "caBundle": ca_bundle,
+    });
+    let api_service = json!({"metadata": {"name": "v1.toys.example.com"}, "spec": spec});
+    api.ok("POST /apis/apiregistration.k8s.io/v1/apiservices", api_service).await;
 }
 
 async fn becomes(api: &Api, reason: &str) {
@@ -192,6 +199,38 @@ fn discovery_and_openapi_follow_an_aggregated_server() {
             .await;
         becomes(&api, "Local").await;
         api.refused("GET /apis/toys.example.com", Null, 404, "could not find").await;
+    });
+}
+
+#[test]
+fn a_check_says_nothing_of_an_api_service_that_has_changed_meanwhile() {
+    privileged(async {
+        let cluster = Cluster::start(SERVER_ONLY);
+        let api = Api::of(&cluster).await;
+        let ((tls, ca_bundle), [asked, changed]) = (secure(None), [(); 2].map(|()| Arc::new(Notify::new())));
+        let signals = [asked.clone(), changed.clone()];
+        let handle = move |head: Parts, body: Bytes| {
+            let [asked, changed] = signals.clone();
+            async move {
+                if head.uri.path() == ROOT {
+                    asked.notify_one();
+                    changed.notified().await;
+                }
+                toys(&Kites::default(), &head, &body)
+            }
+        };
+        let server = Server::start(Machine::ADDRESS, Some(tls), handle).await;
+        api.make_service().await;
+        api.add_endpoint(json!({"addresses": [Machine::ADDRESS]}), server.port).await;
+        announce(&api, json!(ca_bundle)).await;
+
+        asked.notified().await;
+        api.ok(&format!("PATCH {API_SERVICE}"), json!({"spec": {"caBundle": secure(None).1}})).await;
+        changed.notify_one();
+        let verdict = eventually("it is judged", async || {
+            api.get(API_SERVICE).await["status"]["conditions"][0]["reason"].as_str().map(String::from)
+        });
+        assert_eq!(verdict.await, "FailedDiscoveryCheck");
     });
 }
 

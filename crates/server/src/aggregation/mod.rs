@@ -31,6 +31,7 @@ pub struct Aggregator {
 
 /// An APIService.
 struct Registration {
+    stored: Object,
     name: String,
     group: String,
     version: String,
@@ -47,6 +48,7 @@ impl Registration {
         let is_available = status.conditions.iter().any(|it| it.r#type == AVAILABLE && it.status == "True");
         let is_built_in = RESOURCES.iter().any(|it| it.group == spec.group && it.version == spec.version);
         Self {
+            stored: stored.clone(),
             backend: Backend::of(&spec, is_available).filter(|_| !is_built_in).map(Arc::new),
             name: metadata.name,
             group: spec.group,
@@ -67,10 +69,9 @@ impl Pipeline {
         self.registrations().iter().find(|it| it.group == group && it.version == version)?.backend.clone()
     }
 
-    /// Whether `metrics.k8s.io` is this server's own. One that runs alone has only what upstream's has.
+    /// Whether `metrics.k8s.io` is this server's own.
     pub fn serves_usage(&self) -> bool {
-        let config = &self.config;
-        (config.runs_node || config.runs_controllers || config.runs_scheduler)
+        !self.config.runs_alone()
             && !self.registrations().iter().any(|it| it.group == usage::GROUP && it.version == usage::VERSION)
     }
 
