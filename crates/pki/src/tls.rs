@@ -181,7 +181,7 @@ mod tests {
         let authority = Authority::generate().unwrap();
         let mut shown = certified_key(&authority.issue_server("test", &["old.example"], &[]).unwrap()).unwrap();
         shown.cert = vec![b"as unreadable to rustls as one of version 1".to_vec().into()];
-        let shown = Arc::new(rustls::sign::SingleCertAndKey::from(shown));
+        let shown = Arc::new(SingleCertAndKey::from(shown));
         for version in rustls::ALL_VERSIONS {
             let server = ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[version]).unwrap();
             let server = Arc::new(server.with_no_client_auth().with_cert_resolver(shown.clone()));
