@@ -7,7 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use coracle_testkit::Machine;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::{Method, Request, request::Parts};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::{body::Frame, upgrade::OnUpgrade};
@@ -17,6 +17,7 @@ use tokio::{
     io::{self, AsyncReadExt, AsyncWriteExt},
     sync::Notify,
 };
+use tokio_rustls::TlsAcceptor;
 
 use crate::{
     cluster::{Cluster, SERVER_ONLY, eventually, privileged},
@@ -106,10 +107,14 @@ async fn assert_upgrades(api: &Api, path: &str) {
     assert_eq!(stream.read_u32().await.expect("an echo"), 0xC0FFEE);
 }
 
-/// The server lets in only the front proxy that the cluster's ConfigMap names.
-async fn register(api: &Api, kites: Kites) -> Server {
+/// Lets in only the front proxy that the cluster's ConfigMap names.
+async fn secure_for_front_proxy(api: &Api) -> (TlsAcceptor, String) {
     let settings = api.get("/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication").await;
-    let (tls, ca_bundle) = secure(settings["data"]["requestheader-client-ca-file"].as_str());
+    secure(settings["data"]["requestheader-client-ca-file"].as_str())
+}
+
+async fn register(api: &Api, kites: Kites) -> Server {
+    let (tls, ca_bundle) = secure_for_front_proxy(api).await;
     let handle = move |head, body: Bytes| std::future::ready(toys(&kites, &head, &body));
     let server = Server::start(Machine::ADDRESS, Some(tls), handle).await;
     announce(api, json!(ca_bundle)).await;
@@ -207,7 +212,8 @@ fn a_check_says_nothing_of_an_api_service_that_has_changed_meanwhile() {
     privileged(async {
         let cluster = Cluster::start(SERVER_ONLY);
         let api = Api::of(&cluster).await;
-        let ((tls, ca_bundle), [asked, changed]) = (secure(None), [(); 2].map(|()| Arc::new(Notify::new())));
+        let (tls, ca_bundle) = secure_for_front_proxy(&api).await;
+        let [asked, changed] = [(); 2].map(|()| Arc::new(Notify::new()));
         let signals = [asked.clone(), changed.clone()];
         let handle = move |head: Parts, body: Bytes| {
             let [asked, changed] = signals.clone();
@@ -224,7 +230,7 @@ fn a_check_says_nothing_of_an_api_service_that_has_changed_meanwhile() {
         api.add_endpoint(json!({"addresses": [Machine::ADDRESS]}), server.port).await;
         announce(&api, json!(ca_bundle)).await;
 
-        asked.notified().await;
+        eventually("it is asked", async || asked.notified().now_or_never()).await;
         api.ok(&format!("PATCH {API_SERVICE}"), json!({"spec": {"caBundle": secure(None).1}})).await;
         changed.notify_one();
         let verdict = eventually("it is judged", async || {
