@@ -82,7 +82,8 @@ fn fuzz(fuzzer: &Path, target: &Target, folder: &Path, seconds: u32) -> Result<b
 
     let mut run = Command::new(fuzzer);
     run.current_dir(folder).env(TARGET_VARIABLE, target.name).stdout(Stdio::null()).stderr(fs::File::create(&log)?);
-    run.args(["corpus", "-dict=dictionary", "-max_len=8192", "-timeout=20", "-rss_limit_mb=1024"]);
+    // The entropic schedule starts with a step that takes the square of the number of edges.
+    run.args(["corpus", "-entropic=0", "-dict=dictionary", "-max_len=8192", "-timeout=20", "-rss_limit_mb=1024"]);
     let has_passed = run.arg(format!("-max_total_time={seconds}")).status()?.success();
 
     let said = String::from_utf8_lossy(&fs::read(&log)?).into_owned();

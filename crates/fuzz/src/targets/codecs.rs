@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use coracle_api::{
-    AnyKind, Object, Revision,
+    AnyKind, DecodeError, Object, Revision,
     custom::Description,
+    document::Document,
     json,
     meta::PartialObjectMetadata,
     protobuf::{self, Envelope},
@@ -53,6 +54,20 @@ pub const YAML: Target = Target {
         EDGES,
         r#"&a *a <<: !!binary !!str !!float ? - : | > # --- ... %YAML ~ yes 0o7 0x1 1_0 1:30 .inf "\0" "\n" ''"#,
     ],
+};
+
+/// The files that people write.
+pub const DOCUMENTS: Target = Target {
+    name: "documents",
+    check: check_documents,
+    examples: || {
+        let own = [
+            "\u{feff}kind: List\r\nitems:\r\n- metadata: {name: 1.10}\r\n---\r\na: 1\r\n\u{a0}b: &b [*b]\n",
+            "a: 1\na: {\n\tb",
+        ];
+        [(YAML.examples)(), seeds::texts(&own)].concat()
+    },
+    ..YAML
 };
 
 /// The built-in kind of that name, or else a custom one.
@@ -107,8 +122,22 @@ pub fn check_round_trips(object: &dyn AnyKind) {
 }
 
 fn check_yaml(input: &[u8]) {
-    _ = yaml::parse_all(input);
     let Ok((value, _)) = yaml::parse(input) else { return };
     let shown = yaml::to_string(&value).expect("what was read can be shown");
     assert_eq!(yaml::parse(shown.as_bytes()), Ok((value, None)), "{shown}");
+}
+
+/// A mistake names a line that the file has.
+fn check_documents(input: &[u8]) {
+    let check_line = |mistake: DecodeError| {
+        let mistake = mistake.to_string();
+        let line = mistake.strip_prefix("line ").and_then(|rest| rest.split([':', ',']).next()?.parse::<usize>().ok());
+        // The end of a file counts as a line of its own.
+        let lines = 1 + input.split(|byte| matches!(byte, b'\n' | b'\r')).count();
+        assert!(line.is_some_and(|line| line <= lines), "{mistake}");
+    };
+    for document in Document::read_all(input).map_err(check_line).into_iter().flatten().flat_map(Document::into_items) {
+        document.repetition().into_iter().for_each(check_line);
+        _ = document.fill(&mut PartialObjectMetadata::default()).map_err(check_line);
+    }
 }

@@ -16,6 +16,7 @@ pub const TARGETS: &[Target] = &[
     codecs::JSON,
     codecs::PROTOBUF,
     codecs::YAML,
+    codecs::DOCUMENTS,
     texts::SELECTORS,
     texts::SCALARS,
     texts::SCHEDULES,
