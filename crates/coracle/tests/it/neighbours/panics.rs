@@ -124,17 +124,19 @@ static IS_ARMED: AtomicBool = AtomicBool::new(false);
 
 impl Subscriber for Trap {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.name() == "request"
+        metadata.target().ends_with("oversight")
     }
 
     fn new_span(&self, _: &span::Attributes) -> span::Id {
-        assert!(!IS_ARMED.swap(false, Ordering::Relaxed), "a secret");
         span::Id::from_u64(1)
+    }
+
+    fn event(&self, _: &tracing::Event) {
+        assert!(!IS_ARMED.swap(false, Ordering::Relaxed), "a secret");
     }
 
     fn record(&self, _: &span::Id, _: &span::Record) {}
     fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn event(&self, _: &tracing::Event) {}
     fn enter(&self, _: &span::Id) {}
     fn exit(&self, _: &span::Id) {}
 }
