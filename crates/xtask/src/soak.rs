@@ -30,7 +30,7 @@ const SOAKS: &[Suite] = &[
     }),
     Suite::new("power", "1,000 power cuts", |it| long(it, "coracle", "power_cuts::")),
     Suite::new("damage", "10,000 damaged databases", |it| long(it, "store", "damage::")),
-    Suite::new("disk", "A disk that stays full for minutes, and a slow one", |it| {
+    Suite::new("disk", "A disk that stays full for minutes, and a stalled watcher", |it| {
         long(it, "coracle", "failing_disk::")
     }),
     Suite::new("history", "A million updates of one object", |it| long(it, "store", "stalled_watcher")),

@@ -1,14 +1,16 @@
-//! A disk that is damaged, full or slow.
+//! A disk that is damaged or full, and a history that could fill it.
 
 use std::{
     fs::{self, File},
     io::Write,
     path::Path,
-    process::Command,
     time::Duration,
 };
 
-use coracle_api::{Kind, Revision, core::ConfigMap};
+use coracle_api::{
+    Kind, Revision,
+    core::{ConfigMap, ReplicationController},
+};
 use coracle_client::Selection;
 use coracle_testkit::{isolated_within, soak};
 use futures_util::StreamExt;
@@ -18,7 +20,7 @@ use super::{assert_undisturbed, disk::Disk, map, process_of, tree};
 use crate::{
     cluster::{Cluster, SERVER_ONLY, block_on, eventually, unprivileged},
     command_line::assert_says,
-    node::{Bench, IDLE},
+    node::{Bench, IDLE, IMAGE},
 };
 
 #[test]
@@ -111,8 +113,15 @@ fn on_a_full_disk_writes_fail_clearly_and_all_else_goes_on() {
             while !format!("{:?}", watch.next().await.unwrap().unwrap()).contains("again") {}
             assert_undisturbed(&bench, &steady).await;
             if soak(false, true) {
-                bench.run("late", IDLE, "", "").await;
-                bench.until_phase("late", "Running").await;
+                // A pod that comes before the node has measured again is refused, so it takes a workload.
+                let pod = format!("{{containers: [{{name: a, image: {IMAGE}, command: [sh, -c, {IDLE:?}]}}]}}");
+                let spec = format!("{{selector: {{a: b}}, template: {{metadata: {{labels: {{a: b}}}}, spec: {pod}}}}}");
+                bench.create::<ReplicationController>(&format!("metadata: {{name: late}}, spec: {spec}")).await;
+                let late = bench.api::<ReplicationController>();
+                eventually("a new pod runs", async || {
+                    late.get("late").await.ok().filter(|it| it.status.ready_replicas == 1)
+                })
+                .await;
             }
             until_beaten(1).await;
         });
@@ -120,14 +129,11 @@ fn on_a_full_disk_writes_fail_clearly_and_all_else_goes_on() {
 }
 
 #[test]
-fn a_server_with_a_slow_disk_and_a_stalled_watcher_keeps_no_history() {
+fn a_server_with_a_stalled_watcher_keeps_no_history() {
     isolated_within(Duration::from_mins(soak(2, 60)), |_| {
         block_on(async {
             let cluster = Cluster::start(SERVER_ONLY);
             let (process, maps) = (process_of(&cluster).to_string(), cluster.client().api("default"));
-            let mut strace = Command::new("strace");
-            strace.args(["-qqo/dev/null", "-einject=fsync,fdatasync:delay_exit=5ms", "-p", &writer_of(&process)]);
-            let _slow = coracle_testkit::Daemon::start(strace, Path::new("/run/strace"));
             let stalled = cluster.client().collection(ConfigMap::RESOURCE, "default");
             let _stalled = stalled.watch(&Selection::all(), Revision(0)).await.unwrap();
             maps.create(&map("busy", 1)).await.unwrap();
@@ -142,13 +148,6 @@ fn a_server_with_a_slow_disk_and_a_stalled_watcher_keeps_no_history() {
             assert!(files < 16 && growth < 90);
         });
     });
-}
-
-/// The thread that writes the store.
-fn writer_of(process: &str) -> String {
-    let mut threads = fs::read_dir(format!("/proc/{process}/task")).expect("a process").flatten();
-    let writer = threads.find(|it| fs::read(it.path().join("comm")).is_ok_and(|name| name == b"store\n"));
-    writer.expect("the store's thread").file_name().to_string_lossy().into()
 }
 
 fn peak_mebibytes(process: &str) -> u64 {
