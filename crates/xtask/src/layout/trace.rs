@@ -86,10 +86,10 @@ fn step_back(id: Pid, code: &[u8], first: u64) -> Result<u64> {
 
 /// A process's memory, and where the program is in it.
 fn open(id: Pid) -> Result<(File, u64)> {
-    let mut start = [0; 12];
-    File::open(format!("/proc/{id}/maps"))?.read_exact_at(&mut start, 0)?;
+    let maps = fs::read_to_string(format!("/proc/{id}/maps"))?;
+    let first_file = maps.lines().find(|line| line.contains('/')).and_then(|line| line.split_once('-'));
     let memory = File::options().read(true).write(true).open(format!("/proc/{id}/mem"))?;
-    Ok((memory, u64::from_str_radix(str::from_utf8(&start)?, 16)?))
+    Ok((memory, u64::from_str_radix(first_file.context("the process has ended")?.0, 16)?))
 }
 
 fn ptrace(request: c_uint, id: Pid, offset: usize, data: c_long) -> io::Result<c_long> {
