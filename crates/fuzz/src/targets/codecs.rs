@@ -127,14 +127,14 @@ fn check_yaml(input: &[u8]) {
     assert_eq!(yaml::parse(shown.as_bytes()), Ok((value, None)), "{shown}");
 }
 
-/// A mistake names a line that the file has.
+/// A mistake that begins with a line names one that the file has. Those of syntax are worded by the YAML library.
 fn check_documents(input: &[u8]) {
     let check_line = |mistake: DecodeError| {
         let mistake = mistake.to_string();
         let line = mistake.strip_prefix("line ").and_then(|rest| rest.split([':', ',']).next()?.parse::<usize>().ok());
         // The end of a file counts as a line of its own.
         let lines = 1 + input.split(|byte| matches!(byte, b'\n' | b'\r')).count();
-        assert!(line.is_some_and(|line| line <= lines), "{mistake}");
+        assert!(line.is_none_or(|line| line <= lines), "{mistake}");
     };
     for document in Document::read_all(input).map_err(check_line).into_iter().flatten().flat_map(Document::into_items) {
         document.repetition().into_iter().for_each(check_line);
