@@ -64,7 +64,7 @@ fn the_schedule_follows_a_corrected_clock_but_not_one_that_is_unset_or_a_little_
         [cron.at(ahead), cron.at(ahead - 60), cron.at(20), cron.at(30), cron.at(today + 1)],
         [["c-30500000"]; 5]
     );
-    assert_eq!(cron.at(today + 10), ["c-30000010", "c-30500000"]);
+    assert_eq!(cron.at(today + 10), ["c-30500000", "c-30000010"]);
 }
 
 #[test]
