@@ -64,6 +64,9 @@ pub enum Command {
     /// What the containers of `up --example` run
     #[command(hide = true)]
     ExampleServer,
+    /// Print these commands as JSON
+    #[command(hide = true)]
+    DescribeCommands,
 }
 
 #[derive(Debug, Args)]
