@@ -57,7 +57,7 @@ fn merge(arguments: &mut Vec<OsString>, text: &[u8]) -> Result<Cli> {
         }
         let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         for (index, value) in values.iter().enumerate() {
-            let path = format!("{key}[{index}]");
+            let path = format!("{key}.{index}");
             let argument = argument(flag, value, document.spelling(&path));
             arguments.extend(argument.map_err(|cause| document.mistake(&path, cause))?.map(OsString::from));
         }
