@@ -20,8 +20,8 @@ use std::path::Path;
 
 pub use edits::Edits;
 pub use folder_watch::FolderWatch;
-pub use state_file::StateFile;
 pub use registration::{Handler, Plugin, Registry};
+pub use state_file::StateFile;
 use tokio::net::UnixListener;
 
 /// Takes the place of an earlier node's socket.

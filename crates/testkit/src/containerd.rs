@@ -3,9 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread;
-use std::time::Duration;
 
+use crate::waiting::until;
 use crate::{Daemon, NetworkNamespace, RootFs};
 
 const PAUSE: &str = "example.test/pause:1";
@@ -87,13 +86,6 @@ impl Containerd {
     fn until_up(&self, starts: usize) {
         until("containerd is up", || self.starts() >= starts);
     }
-}
-
-/// The deadline only keeps a failure from hanging.
-fn until(what: &str, holds: impl Fn() -> bool) {
-    let has_held =
-        (0..2400).any(|_| holds().then_some(()).ok_or_else(|| thread::sleep(Duration::from_millis(25))).is_ok());
-    assert!(has_held, "never happened: {what}");
 }
 
 /// The plugins that are left out would reach beyond the private machine, to `/opt` or the kernel's modules.

@@ -24,6 +24,7 @@ mod other_machine;
 mod registry;
 mod rootfs;
 mod suite;
+mod waiting;
 
 pub use boot::{Boot, started_processes};
 pub use cgroups::Cap;
@@ -37,3 +38,4 @@ pub use other_machine::OtherMachine;
 pub use registry::start_registry;
 pub use rootfs::RootFs;
 pub use suite::{SOAK_SUITE, SUITE_VARIABLE, in_suite, soak};
+pub use waiting::eventually;

@@ -178,3 +178,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_number_with_all_its_digits_reads_as_the_nearest_double() {
+    for text in ["0.9238829120510785", "51.248178375505404", "-93.31137037688033"] {
+        assert_eq!(json::parse(text.as_bytes()).unwrap().as_f64(), text.parse().ok(), "{text}");
+    }
+}

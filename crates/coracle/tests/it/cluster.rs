@@ -4,11 +4,11 @@ use std::{
     io::{BufRead, BufReader, Lines},
     path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, ExitStatus, Output, Stdio},
-    time::Duration,
 };
 
 use coracle_client::Client;
 use coracle_pki::Kubeconfig;
+pub use coracle_testkit::eventually;
 use coracle_testkit::{Containerd, in_suite};
 use http::{HeaderMap, Request};
 use http_body_util::BodyExt;
@@ -38,17 +38,6 @@ pub fn block_on(test: impl Future<Output = ()>) {
 pub fn ip(arguments: &str) {
     let output = Command::new("ip").args(arguments.split(' ')).output().expect("iproute2 is installed");
     assert!(output.status.success(), "ip {arguments}: {}", String::from_utf8_lossy(&output.stderr));
-}
-
-/// Tries until `attempt` gives something. The deadline only keeps a failure from hanging.
-pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
-    for _ in 0..2400 {
-        if let Some(found) = attempt().await {
-            return found;
-        }
-        tokio::time::sleep(Duration::from_millis(25)).await;
-    }
-    panic!("never happened: {what}");
 }
 
 pub struct Cluster {

@@ -1,10 +1,10 @@
 //! A containerd with one sandbox.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use coracle_cri::Cri;
 use coracle_runtime::{ContainerConfig, ContainerId, CriSandbox, Exit, LogConfig, Runtime, SandboxConfig, SandboxId};
+pub use coracle_testkit::eventually;
 use coracle_testkit::{Containerd, RootFs, in_suite, isolated};
 
 pub const IMAGE: &str = "example.test/shell:1";
@@ -49,17 +49,6 @@ pub fn shell(script: &str) -> Vec<String> {
 pub fn container(name: &str, script: &str) -> ContainerConfig {
     let log = LogConfig { path: PathBuf::from(format!("{LOGS}/{name}/0.log")), ..Default::default() };
     ContainerConfig { name: name.into(), image_id: IMAGE.into(), command: shell(script), log, ..Default::default() }
-}
-
-/// The deadline only keeps a failure from hanging.
-pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
-    for _ in 0..2400 {
-        if let Some(found) = attempt().await {
-            return found;
-        }
-        tokio::time::sleep(Duration::from_millis(25)).await;
-    }
-    panic!("never happened: {what}");
 }
 
 impl Bench {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use coracle_pki::Kubeconfig;
 use coracle_testkit::RootFs;
 use http::StatusCode;
-use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 use tempfile::TempDir;
 use tokio::time::sleep;
 
@@ -145,7 +145,12 @@ impl Drop for Launch {
             }
         }
         // Pods outlive their cluster.
-        let rest = processes::descendants(process::id()).unwrap_or_default();
-        rest.into_iter().filter_map(|id| Pid::from_raw(id as i32)).for_each(|id| _ = kill_process(id, Signal::KILL));
+        loop {
+            let rest = processes::descendants(process::id()).unwrap_or_default();
+            rest.iter().filter_map(|&id| Pid::from_raw(id as i32)).for_each(|id| _ = kill_process(id, Signal::KILL));
+            if wait(WaitOptions::empty()).is_err() {
+                return;
+            }
+        }
     }
 }

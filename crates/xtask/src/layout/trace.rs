@@ -13,14 +13,17 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use libc::{PTRACE_CONT, PTRACE_EVENT_EXEC, SIGTRAP};
-use rustix::process::{Pid, WaitOptions, wait};
+use rustix::{
+    io::Errno,
+    process::{Pid, WaitOptions, wait},
+};
 
 const BREAKPOINT: u8 = 0xcc;
 const NO_EVENT: i32 = 0;
 /// Where `struct user` has the instruction pointer.
 const NEXT_INSTRUCTION: usize = 16 * size_of::<u64>();
 
-/// Those of the sorted `addresses` that are reached before the first process ends.
+/// Those of the sorted `addresses` that are reached before the program and its copies have ended.
 pub fn reached(program: &Path, arguments: &[OsString], addresses: &[u64]) -> Result<HashSet<u64>> {
     ensure!(ARCH == "x86_64", "only x86-64 can be traced; the list serves every processor");
     // The shell waits until it is traced.
@@ -39,13 +42,13 @@ pub fn reached(program: &Path, arguments: &[OsString], addresses: &[u64]) -> Res
     let (inode, mut code, mut reached) = (fs::metadata(program)?.ino(), Vec::new(), HashSet::new());
     let is_program = |id: Pid| fs::metadata(format!("/proc/{id}/exe")).is_ok_and(|file| file.ino() == inode);
     loop {
-        let (id, status) = wait(WaitOptions::empty())?.context("nothing is left to wait for")?;
+        let (id, status) = match wait(WaitOptions::empty()) {
+            Err(Errno::CHILD) => return Ok(reached),
+            waited => waited?.context("the wait has ended early")?,
+        };
         let Some(signal) = status.stopping_signal() else {
-            if id != first {
-                continue;
-            }
-            ensure!(status.exit_status() == Some(0), "the program has failed");
-            return Ok(reached);
+            ensure!(id != first || status.exit_status() == Some(0), "the program has failed");
+            continue;
         };
         // A process may be killed at any time, and then cannot go on.
         _ = match status.as_raw() >> 16 {
