@@ -23,7 +23,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     cluster::block_on,
-    node::{IDLE, until_no_trace_is_left},
+    node::{IDLE, traces_of_pods},
 };
 
 const FLAGS: &[&str] = &["--max-container-restart-period=1", "--pod-cidr=10.244.0.0/27"];
@@ -203,7 +203,11 @@ impl Storm {
             Ok(())
         })
         .await;
-        until_no_trace_is_left().await;
+        settled(async || {
+            let left = traces_of_pods();
+            left.is_empty().then_some(()).ok_or_else(|| format!("the pods have left these: {left:#?}"))
+        })
+        .await;
     }
 }
 
