@@ -2,6 +2,7 @@
 
 mod preemption;
 mod resize;
+mod unattended;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -36,6 +37,7 @@ pub struct Dispatcher {
     tasks: JoinSet<()>,
     /// The pods that were admitted before and wait for a new worker. They are not judged again.
     adopted: BTreeSet<String>,
+    unattended: unattended::Unattended,
 }
 
 /// Dropping it tells the worker that its pod is gone.
@@ -52,7 +54,16 @@ impl Dispatcher {
     pub fn new(node: Arc<Context>, pods: PodCache) -> Self {
         let adopted = node.runtime.sandboxes().into_iter().map(|sandbox| sandbox.config.uid).collect();
         let (own_node, queue) = (OwnNode::follow(&node), WorkQueue::default());
-        Self { node, pods, own_node, queue, workers: HashMap::new(), tasks: JoinSet::new(), adopted }
+        Self {
+            node,
+            pods,
+            own_node,
+            queue,
+            workers: HashMap::new(),
+            tasks: JoinSet::new(),
+            adopted,
+            unattended: Default::default(),
+        }
     }
 
     /// Never returns.
@@ -103,6 +114,7 @@ impl Dispatcher {
             (!self.adopted.contains(pod.object.meta().uid()), pod.object.meta().creation_timestamp())
         });
         for pod in pods {
+            self.unattended.note(pod.key.clone(), pod.object.meta().uid());
             self.queue.add(pod.key.clone());
         }
     }
@@ -119,10 +131,12 @@ impl Dispatcher {
             handle.updates.send_replace(entry.object.clone());
             return self.consider_resize(key, entry).await;
         }
-        if let Some(abandoned) = self.workers.remove(key).filter(|handle| handle.task.is_none())
-            && entry.as_ref().is_none_or(|entry| entry.object.meta().uid() != abandoned.uid)
-        {
-            self.tasks.spawn(cleanup::remove_pod(self.node.clone(), abandoned.uid));
+        if let Some(abandoned) = self.workers.remove(key).filter(|handle| handle.task.is_none()) {
+            self.unattended.note(key.clone(), &abandoned.uid);
+        }
+        if let Some(uid) = self.unattended.gone(key, entry.as_ref().map(|entry| entry.object.meta().uid())) {
+            self.adopted.remove(&uid);
+            self.tasks.spawn(cleanup::remove_pod(self.node.clone(), uid));
         }
         let Some(entry) = entry else { return Ok(()) };
         let pod: Pod = entry.object.decode()?;
@@ -147,6 +161,7 @@ impl Dispatcher {
         let worker = worker::run(self.node.clone(), receiver, granted, rejection);
         let task = Some(self.tasks.spawn(preemption::after(self.node.clone(), victims, Box::pin(worker))).id());
         self.adopted.remove(&uid);
+        self.unattended.forget(key);
         self.workers.insert(key.clone(), Handle { uid, updates, allocation, claim, task });
         Ok(())
     }
