@@ -12,7 +12,7 @@ use coracle_api::{
 };
 use coracle_client::Patch;
 use coracle_rules::{has_ended, is_pod_ready};
-use coracle_testkit::{Machine, isolated_within, started_processes};
+use coracle_testkit::{Machine, isolated_within};
 use rand::{RngExt, seq::IndexedRandom};
 use rustix::{
     process::{Pid, Signal, kill_process},
@@ -51,12 +51,6 @@ fn pod_of(pid: Pid) -> Option<String> {
         Some(rustix::system::uname().nodename().to_string_lossy().into_owned())
     };
     thread::spawn(read).join().expect("the thread ends")
-}
-
-fn processes_of(programs: &[&str]) -> Vec<Pid> {
-    let command = |pid: &Pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let runs = |pid: &Pid| command(pid).split('\0').next().is_some_and(|program| programs.contains(&program));
-    started_processes().into_iter().filter(runs).collect()
 }
 
 impl Storm {

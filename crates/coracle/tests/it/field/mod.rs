@@ -14,8 +14,9 @@ use coracle_api::{
     core::Pod,
 };
 use coracle_client::Selection;
-use coracle_testkit::{RootFs, soak};
+use coracle_testkit::{RootFs, soak, started_processes};
 use rand::{SeedableRng, rngs::StdRng};
+use rustix::process::Pid;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -85,6 +86,12 @@ async fn create_database(bench: &Bench, script: &str, more: &str) {
 
 async fn pods(bench: &Bench) -> Vec<Pod> {
     bench.api().list(&Selection::all()).await.expect("the server answers")
+}
+
+fn processes_of(programs: &[&str]) -> Vec<Pid> {
+    let command = |pid: &Pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let runs = |pid: &Pid| command(pid).split('\0').next().is_some_and(|program| programs.contains(&program));
+    started_processes().into_iter().filter(runs).collect()
 }
 
 fn notes(file: &str) -> Vec<String> {

@@ -74,6 +74,7 @@ async fn all_run(bench: &Bench, before: &BTreeMap<String, usize>) -> Result<BTre
         runs.insert(pod.metadata.uid, found.len());
     }
     ensure!(addresses.len() == 5, "the pods have the addresses {addresses:?}");
+    ensure!(processes_of(&["sleep"]).len() == 5, "not every script has come to rest");
     Ok(runs)
 }
 
@@ -104,7 +105,10 @@ async fn reboot_repeatedly(flags: &[&str], rounds: u32) {
         runs = settled(async || all_run(&bench, &runs).await).await;
         println!("round {round} of {rounds}: the pods were back after {:.1?}", began.elapsed());
         assert_eq!(notes("job"), [""; 0], "a pod that had ended ran again");
-        first_census.get_or_insert_with(|| Census::take(&bench)).until_nothing_is_added(&bench).await;
+        // A start that was cut short keeps a sandbox more, for the log of an init container's previous run.
+        if round % 2 == 1 {
+            first_census.get_or_insert_with(|| Census::take(&bench)).until_nothing_is_added(&bench).await;
+        }
     }
     let events = bench.api::<Event>().list(&Selection::all().field("type", "Warning")).await.expect("events");
     // The new one may have to wait for the address of the one that was deleted.
@@ -118,7 +122,7 @@ fn on_machine(test: impl Future<Output = ()>) {
 
 #[test]
 fn pods_return_with_their_volumes_and_nothing_leaks_even_in_a_full_range() {
-    on_machine(reboot_repeatedly(&[TINY_RANGE], soak(2, 25)));
+    on_machine(reboot_repeatedly(&[TINY_RANGE], soak(3, 25)));
 }
 
 #[test]
