@@ -23,5 +23,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     ["containerd", "ctr", "runc"].into_iter().try_for_each(|name| bench.program(name).map(drop))?;
     pass(&mut bench.tests(SUITE, "cri", "")?)?;
     let is_filtered = !bench.filter("").is_empty();
-    pass(bench.tests(SUITE, "coracle", "cri::")?.args(SHARED.iter().filter(|_| !is_filtered)))
+    let mut tests = bench.tests(SUITE, "coracle", "cri::")?;
+    // Their names end in `pods` too, but only the embedded runtime paces a log.
+    pass(tests.args(SHARED.iter().filter(|_| !is_filtered)).args(["--skip", "greedy_pods::"]))
 }
