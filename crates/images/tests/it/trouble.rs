@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use coracle_images::Credential::Anonymous;
 use coracle_images::{Digest, Reference};
+use futures_util::FutureExt;
 use tokio::time::{advance, pause, resume, sleep};
 
 use crate::fixtures::{TestStore, configuration, layer};
@@ -26,7 +27,8 @@ async fn hurry() -> Infallible {
     loop {
         sleep(Duration::from_millis(1)).await;
         pause();
-        advance(Duration::from_millis(500)).await;
+        // The first poll moves the clock. To wait here would leave it paused if this future were dropped.
+        advance(Duration::from_millis(500)).now_or_never();
         resume();
     }
 }
