@@ -29,6 +29,7 @@ pub use digest::Digest;
 pub use error::{Error, Result};
 pub use host::{HostFile, HostImage};
 pub use image::{Image, ImageConfig, Origin};
+pub use manifest::architecture;
 pub use progress::Progress;
 pub use reclaim::{Reclaimed, Thresholds};
 pub use reference::Reference;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use oci_client::config::Architecture;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -87,8 +86,21 @@ fn native_entry(entries: Vec<Descriptor>) -> Result<Descriptor> {
     let rank = |entry: &Descriptor| (entry.platform.is_none(), entry.platform.as_ref().map(|p| p.variant.clone()));
     let native = entries.into_iter().filter(Descriptor::may_run_here);
     native.min_by_key(rank).ok_or_else(|| {
-        Error::InvalidImage(format!("no match for platform linux/{} in the image's index", Architecture::default()))
+        Error::InvalidImage(format!("no match for platform linux/{} in the image's index", architecture()))
     })
+}
+
+/// This machine's, as Go and therefore images and nodes name it.
+pub fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "x86" => "386",
+        "aarch64" => "arm64",
+        "loongarch64" => "loong64",
+        "powerpc64" if cfg!(target_endian = "little") => "ppc64le",
+        "powerpc64" => "ppc64",
+        other => other,
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -100,7 +112,7 @@ struct Platform {
 
 impl Platform {
     fn is_native(&self) -> bool {
-        self.os == "linux" && self.architecture == Architecture::default().to_string()
+        self.os == "linux" && self.architecture == architecture()
     }
 }
 

@@ -90,7 +90,7 @@ impl ImageStore {
         let shared_registry = self.pulls.registries.join(endpoint.clone());
         let registry = shared_registry.get_or_try_init(|| blocking(move || Registry::new(endpoint))).await?;
 
-        let (digest, document) = registry.first_document(name).await?;
+        let (digest, document) = registry.document(name).await?;
         if let Some(mut present) = self.get(name)?.filter(|image| image.digest == Some(digest)) {
             if present.is_open_to(puller) {
                 return Ok(present);

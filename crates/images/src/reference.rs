@@ -1,5 +1,5 @@
-//! Image names. `oci-client` has a parser too, but its regular expression stays in memory for good and takes tens of
-//! milliseconds to compile, and every pod start parses a name.
+//! Image names. The usual regular expression for them takes tens of milliseconds to compile and stays in memory for
+//! good, and every pod start parses a name.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
@@ -59,13 +59,13 @@ impl Reference {
         if !is_registry(registry) {
             return Err("the registry must be a host name or address with an optional port");
         }
-        if repository.len() > MAX_REPOSITORY_LENGTH {
+        let prefix = if registry == DEFAULT_REGISTRY && !repository.contains('/') { "library/" } else { "" };
+        if prefix.len() + repository.len() > MAX_REPOSITORY_LENGTH {
             return Err("the repository has more than 255 characters");
         }
         if !repository.split('/').all(is_path_component) {
             return Err("the repository must be lowercase letters and digits joined by '.', '_', '-' or '/'");
         }
-        let prefix = if registry == DEFAULT_REGISTRY && !repository.contains('/') { "library/" } else { "" };
         Ok(Self { registry: registry.into(), repository: format!("{prefix}{repository}").into(), version })
     }
 }
@@ -181,7 +181,8 @@ mod tests {
 
     #[test]
     fn malformed_names_are_refused() {
-        let long = "a".repeat(256);
+        // With `library/` before it.
+        let long = "a".repeat(248);
         for name in ["", "App", "a:", "a:-1", "a b", "a//b", "../a", "a/../b", "a___b", "a@sha256:0", "h:x/a", &long] {
             assert!(name.parse::<Reference>().is_err(), "{name}");
         }

@@ -101,20 +101,8 @@ pub fn program_info(runtime: &str) -> NodeSystemInfo {
         container_runtime_version: format!("{runtime}://{}", env!("CARGO_PKG_VERSION")),
         kubelet_version: format!("{KUBERNETES_VERSION}+coracle.{}", env!("CARGO_PKG_VERSION")),
         operating_system: "linux".into(),
-        architecture: architecture().into(),
+        architecture: coracle_images::architecture().into(),
         ..Default::default()
-    }
-}
-
-/// As Go names it.
-fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "x86" => "386",
-        "aarch64" => "arm64",
-        "loongarch64" => "loong64",
-        "powerpc64" if cfg!(target_endian = "little") => "ppc64le",
-        other => other,
     }
 }
 

@@ -106,9 +106,9 @@ impl Blobs {
 
     /// An index of `(architecture, image)`, where `native` stands for this machine's.
     pub fn index(&mut self, images: &[(&str, &Value)]) -> Value {
-        let native = oci_client::config::Architecture::default().to_string();
+        let native = coracle_images::architecture();
         let entry = |(architecture, image): &(&str, &Value)| {
-            let platform = json!({"os": "linux", "architecture": architecture.replace("native", &native)});
+            let platform = json!({"os": "linux", "architecture": architecture.replace("native", native)});
             json!({"digest": image["digest"], "size": image["size"], "platform": platform})
         };
         self.add(json!({"schemaVersion": 2, "manifests": images.iter().map(entry).collect::<Vec<_>>()}).to_string())

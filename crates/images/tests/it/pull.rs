@@ -46,7 +46,7 @@ async fn content_that_differs_from_its_digest_is_refused() {
             _ => Digest::of(&gzip(&layers[0])),
         });
         let error = store.pull(&registry.name(&format!("@{manifest}")), &Anonymous).await.unwrap_err();
-        assert!(error.to_string().to_lowercase().contains("invalid digest"), "{damaged}: {error}");
+        assert!(matches!(error, Error::DigestMismatch { .. }), "{damaged}: {error}");
         assert_eq!((store.count("names"), store.count("layers")), (0, 0));
     }
 }

@@ -32,6 +32,11 @@ pub enum Fault {
     Break(usize),
     /// Nothing follows so many bytes.
     Stall(usize),
+    /// This status, with a body that has no end.
+    Flood(u16),
+    /// The token is no longer good.
+    Expiry,
+    Redirect(String),
 }
 
 #[derive(Default)]
@@ -124,10 +129,11 @@ impl State {
         let is_known = self.authorization.is_none_or(|login| header("authorization") == login);
         let (is_admitted, challenge) = match &self.realm {
             Some(_) if request.uri().path() == "/token" && is_known => {
-                if let Some(Fault::Status(code)) = self.faults.get("token").and_then(VecDeque::front) {
-                    return response.status(*code).body(whole("slow down"));
-                }
-                return response.body(whole(format!(r#"{{"token": "{TOKEN}"}}"#)));
+                return match self.faults.get("token").and_then(VecDeque::front) {
+                    Some(Fault::Status(code)) => response.status(*code).body(whole("slow down")),
+                    Some(Fault::Flood(code)) => response.status(*code).body(endless()),
+                    _ => response.body(whole(format!(r#"{{"token": "{TOKEN}"}}"#))),
+                };
             }
             Some(realm) => (header("authorization") == format!("Bearer {TOKEN}"), format!("Bearer realm={realm:?}")),
             None => (is_known, "Basic realm=\"test\"".into()),
@@ -151,6 +157,9 @@ impl State {
         match fault {
             None => response.body(whole(bytes)),
             Some(Fault::Status(code)) => response.status(code).body(whole("")),
+            Some(Fault::Flood(code)) => response.status(code).body(endless()),
+            Some(Fault::Expiry) => response.status(401).header("www-authenticate", challenge).body(whole("")),
+            Some(Fault::Redirect(to)) => response.status(307).header("location", to).body(whole("")),
             Some(Fault::Stall(length)) => response.body(StreamBody::new(part(length).chain(stream::pending()).boxed())),
             Some(Fault::Break(length)) => {
                 // The pause lets the server send what it has.
@@ -159,6 +168,10 @@ impl State {
             }
         }
     }
+}
+
+fn endless() -> Body {
+    StreamBody::new(stream::repeat_with(|| Ok(Frame::data(Bytes::from_static(&[b'x'; 1 << 16])))).boxed())
 }
 
 fn whole(bytes: impl Into<Bytes>) -> Body {

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use coracle_images::Credential::Anonymous;
+use coracle_images::Credential::{self, Anonymous};
 use coracle_images::{Digest, Reference};
 use futures_util::FutureExt;
 use tokio::time::{advance, pause, resume, sleep};
@@ -76,4 +76,43 @@ async fn a_token_service_that_refuses_is_quoted() {
     registry.state().faults.insert("token".into(), [Fault::Status(429)].into());
     let error = store.pull(&name, &Anonymous).await.unwrap_err().to_string();
     assert!(error.contains("no token was given") && error.contains("slow down"), "{error}");
+}
+
+#[tokio::test]
+async fn no_answer_is_read_without_end() {
+    for (flooded, code, cause) in [
+        ("1", 200, "manifest is larger than 8388608 bytes"),
+        ("1", 403, "403 Forbidden: xxx"),
+        ("token", 200, "no token was given"),
+        ("token", 403, "no token was given"),
+    ] {
+        let ((registry, name, _), store) = (with_faults([]).await, TestStore::new());
+        registry.state().realm = Some(format!("http://{}/token", registry.host()));
+        registry.state().faults.insert(flooded.into(), [Fault::Flood(code)].into());
+        let error = store.pull(&name, &Anonymous).await.unwrap_err().to_string();
+        assert!(error.contains(cause) && error.len() < 1200, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_token_that_expires_during_a_pull_is_replaced() {
+    let ((registry, name, _), store) = (with_faults([Fault::Expiry]).await, TestStore::new());
+    registry.state().realm = Some(format!("http://{}/token", registry.host()));
+    assert_eq!(store.read(&store.pull(&name, &Anonymous).await.unwrap(), "f"), "x");
+    let asked = "/token?scope=repository%3Aapp%3Apull  ";
+    assert_eq!(registry.state().heard.iter().filter(|request| *request == asked).count(), 2);
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_without_the_password() {
+    let (storage, _, digest) = with_faults([]).await;
+    let redirect = || Fault::Redirect(format!("http://{}/{digest}", storage.host()));
+    let (registry, name, _) = with_faults([redirect(), redirect()]).await;
+    registry.state().authorization = Some("Basic YW5uOnJpZ2h0");
+    let login = Credential::Basic { username: "ann".into(), password: "right".into() };
+    TestStore::new().pull(&name, &login).await.unwrap();
+
+    storage.state().realm = Some(format!("http://{}/token", storage.host()));
+    assert!(TestStore::new().pull(&name, &login).await.unwrap_err().to_string().contains("Not authorized"));
+    assert_eq!(storage.state().heard, [0; 2].map(|_| format!("/{digest}  ")));
 }

@@ -68,9 +68,11 @@ fn a_registry_in_trouble_is_named_in_events_asked_a_few_times_and_holds_up_nobod
         create("public", 5000).await;
         assert!(bench.event("public", "Pulled").await.starts_with("Successfully pulled"));
 
-        for (name, cause, tries) in
-            [("lies", "Invalid digest", 1), ("limits", "pull rate limit", 4), ("resets", "reset by peer", 4)]
-        {
+        for (name, cause, tries) in [
+            ("lies", "expected content with digest", 1),
+            ("limits", "pull rate limit", 4),
+            ("resets", "reset by peer", 4),
+        ] {
             let failures = Selection::all().field("involvedObject.name", name).field("reason", "Failed");
             let of_pull = |event: &Event| event.message.starts_with("Failed to pull");
             let found = async || bench.api::<Event>().list(&failures).await.ok()?.into_iter().find(of_pull);
