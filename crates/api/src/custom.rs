@@ -4,7 +4,7 @@
 //! descriptions are interned, so that they stand wherever those of the table do.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use serde_json::{Map, Value};
 
@@ -118,6 +118,7 @@ pub struct Description {
     pub has_scale: bool,
 }
 
+#[derive(Default)]
 struct Interned {
     texts: BTreeSet<&'static str>,
     /// By `apiVersion` and `kind`.
@@ -129,29 +130,27 @@ struct Interned {
 impl Description {
     /// Equal descriptions give the same resource, and equal kinds the same type.
     pub fn intern(self) -> Result<&'static Resource, DecodeError> {
-        static INTERNED: Mutex<Interned> = Mutex::new(Interned {
-            texts: BTreeSet::new(),
-            types: BTreeMap::new(),
-            resources: BTreeMap::new(),
-            bytes: 0,
-        });
-        let mut interned = INTERNED.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = interned.resources.get(&self) {
+        static INTERNED: LazyLock<Mutex<Interned>> = LazyLock::new(Mutex::default);
+        INTERNED.lock().unwrap_or_else(PoisonError::into_inner).intern(self)
+    }
+}
+
+impl Interned {
+    fn intern(&mut self, description: Description) -> Result<&'static Resource, DecodeError> {
+        if let Some(known) = self.resources.get(&description) {
             return Ok(known);
         }
-        if interned.bytes > MAX_INTERNED_BYTES {
+        if self.bytes > MAX_INTERNED_BYTES {
             let limit = MAX_INTERNED_BYTES >> 20;
             let cause =
                 format!("the names of the custom resources defined since the server started exceed {limit} MiB");
             return Err(DecodeError::new(cause));
         }
-        let resource = interned.resource(&self);
-        interned.resources.insert(self, resource);
+        let resource = self.resource(&description);
+        self.resources.insert(description, resource);
         Ok(resource)
     }
-}
 
-impl Interned {
     fn keep<T>(&mut self, value: T) -> &'static T {
         self.bytes += size_of::<T>();
         Box::leak(Box::new(value))
@@ -264,5 +263,15 @@ mod tests {
         let body = format!(r#"{{"spec":{}{}}}"#, "[".repeat(json::MAX_DEPTH), "]".repeat(json::MAX_DEPTH));
         let mut object = Custom::blank(ropes().intern().unwrap().message);
         assert!(json::read_into(&mut object, body.as_bytes()).unwrap_err().to_string().contains("nesting"));
+    }
+
+    #[test]
+    fn past_the_limit_on_names_only_known_ones_are_served() {
+        let (mut interned, named) =
+            (Interned::default(), |number| Description { kind: format!("K{number}"), ..ropes() });
+        let refused = (0..1_000_000).find_map(|number| Some((number, interned.intern(named(number)).err()?)));
+        let (count, refusal) = refused.unwrap();
+        assert!((20_000..100_000).contains(&count) && refusal.to_string().contains("exceed 32 MiB"), "{count}");
+        assert_eq!(interned.intern(named(0)).unwrap().kind, "K0");
     }
 }

@@ -16,6 +16,7 @@ pub mod protobuf;
 pub mod reflect;
 pub mod request;
 mod scalar;
+mod scan;
 pub mod selector;
 pub mod table;
 pub mod wire;

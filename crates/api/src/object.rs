@@ -228,11 +228,11 @@ impl<'a> Meta<'a> {
     }
 
     pub fn label(self, key: &str) -> Option<&'a str> {
-        self.labels().find(|(found, _)| *found == key).map(|(_, value)| value)
+        self.look_up(number::LABELS, key)
     }
 
     pub fn annotation(self, key: &str) -> Option<&'a str> {
-        self.pairs(number::ANNOTATIONS).find(|(found, _)| *found == key).map(|(_, value)| value)
+        self.look_up(number::ANNOTATIONS, key)
     }
 
     pub fn owner_references(self) -> impl Iterator<Item = OwnerReference> {
@@ -270,6 +270,13 @@ impl<'a> Meta<'a> {
 
     fn time(self, number: u32) -> Option<Time> {
         Time::read(self.values(number).next()?.bytes()).ok()
+    }
+
+    fn look_up(self, number: u32, key: &str) -> Option<&'a str> {
+        self.values(number).find_map(|entry| {
+            let mut parts = Fields(entry.bytes()).map(|(_, value)| value);
+            (parts.next()?.bytes() == key.as_bytes()).then(|| parts.next().map_or("", Value::text))
+        })
     }
 
     fn pairs(self, number: u32) -> impl Iterator<Item = (&'a str, &'a str)> {

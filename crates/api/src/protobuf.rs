@@ -4,7 +4,7 @@ use crate::{
     DecodeError, Described, Duration, IntOrString, Message, MicroTime, RawJson, Time,
     budget::StructBudget,
     json::MAX_DEPTH,
-    reflect::{Place, Slot},
+    reflect::{Place, Slot, clear_if_null},
     table::{FieldType, Form, MessageType},
     wire::{self, Fields, Value},
 };
@@ -131,7 +131,12 @@ impl Decoder<'_> {
                 (None, _) => {}
                 (Some(Slot::Plain(plain)), _) => inner.value(plain.get(), value)?,
                 (Some(Slot::Optional(_)), Value::Bytes([])) if element_type().is_some_and(is_time) => {}
-                (Some(Slot::Optional(optional)), _) => inner.value(optional.get_or_insert(), value)?,
+                (Some(Slot::Optional(optional)), _) => {
+                    inner.value(optional.get_or_insert(), value)?;
+                    if self.foreign.is_some() {
+                        clear_if_null(optional);
+                    }
+                }
                 (Some(Slot::List(list)), Value::Bytes(mut packed)) if element_type().is_some_and(is_integer) => {
                     while let Some(bits) = wire::take_varint(&mut packed) {
                         inner.value(list.push(), Value::Varint(bits))?;
@@ -192,8 +197,7 @@ pub(crate) fn first_fields<const N: usize>(bytes: &[u8]) -> Result<[Option<Value
 
 /// Go's strings may be cut in the middle of a character, and upstream accepts those.
 fn text(bytes: &[u8]) -> String {
-    // The strict check is several times as fast.
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned)
+    wire::utf8(bytes).map_or_else(|| String::from_utf8_lossy(bytes).into_owned(), str::to_owned)
 }
 
 fn is_time(r#type: FieldType) -> bool {

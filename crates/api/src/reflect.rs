@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Duration, IntOrString, Message, MicroTime, Quantity, RawJson, Time, custom::Content, wire};
+use crate::{Duration, IntOrString, Message, MicroTime, Quantity, RawJson, Time, custom::Content, table::Form, wire};
 
 /// A field of a struct.
 pub enum Slot<'a> {
@@ -205,6 +205,17 @@ scalar_elements! {
     IntOrString(IntOrString) => |either, number, out| wire::put_nested(number, out, |out| either.write_fields(out));
     Raw(RawJson) => |json, number, out| wire::put_nested(number, out, |out| json.0.put_unless_zero(1, out));
     Content(Content) => |tree, number, out| wire::put_nested(number, out, |out| _ = serde_json::to_writer(out, tree));
+}
+
+pub(crate) fn is_schema_or_list(message: &dyn Message) -> bool {
+    matches!(message.message_type().form, Some(Form::SchemaOrArray | Form::SchemaOrStrings))
+}
+
+/// For a field that has just been read. Holding neither a schema nor a list, it would be written as null.
+pub(crate) fn clear_if_null(field: &mut dyn Optional) {
+    if matches!(field.get_or_insert(), Place::Message(it) if is_schema_or_list(it) && it.encode().is_empty()) {
+        field.clear();
+    }
 }
 
 pub(crate) fn put_message(message: &dyn Message, number: u32, out: &mut Vec<u8>) -> usize {

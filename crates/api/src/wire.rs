@@ -1,6 +1,6 @@
 //! Protobuf's wire format.
 
-use crate::DecodeError;
+use crate::{DecodeError, scan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value<'a> {
@@ -21,7 +21,7 @@ impl<'a> Value<'a> {
 
     /// The content of a string; empty for other values.
     pub fn text(self) -> &'a str {
-        str::from_utf8(self.bytes()).unwrap_or_default()
+        utf8(self.bytes()).unwrap_or_default()
     }
 
     /// The bits of a number; zero for other values.
@@ -32,6 +32,14 @@ impl<'a> Value<'a> {
             Self::Bytes(_) => 0,
         }
     }
+}
+
+/// Nearly all text is short and ASCII, for which the general check takes several times as long.
+#[inline]
+#[allow(unsafe_code)]
+pub(crate) fn utf8(bytes: &[u8]) -> Option<&str> {
+    // SAFETY: ASCII is UTF-8.
+    if scan::is_ascii(bytes) { Some(unsafe { str::from_utf8_unchecked(bytes) }) } else { str::from_utf8(bytes).ok() }
 }
 
 /// Iterates over the fields of a message, and stops before the first malformed one.

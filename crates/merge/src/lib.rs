@@ -12,6 +12,6 @@ mod tree;
 mod walk;
 
 pub use error::{Conflict, Error, Misfit};
-pub use ownership::{Applied, Ignored, Writer, accept_entries, same_ownership, scale};
+pub use ownership::{Applied, Change, Ignored, Writer, accept_entries, same_ownership, scale};
 pub use patch::{json_patch, merge_patch, strategic_merge_patch};
 pub use schema::Schema;

@@ -49,8 +49,12 @@ pub fn drop_null_fields(value: &mut Value) {
 
 /// Compact JSON with the escapes that Go adds, for text that clients compare as text.
 pub fn go_json(value: &Value) -> String {
+    go_escaped(serde_json::to_string(value).expect("a tree has only string keys"))
+}
+
+/// Adds those escapes to JSON.
+pub fn go_escaped(text: String) -> String {
     const ESCAPED: [char; 5] = ['<', '>', '&', '\u{2028}', '\u{2029}'];
-    let text = serde_json::to_string(value).expect("a tree has only string keys");
     if !text.contains(ESCAPED) {
         return text;
     }

@@ -1,5 +1,6 @@
 //! Kubernetes' JSON, for any message of the table.
 
+mod member;
 pub(crate) mod outline;
 mod read;
 mod write;
@@ -9,6 +10,7 @@ use std::fmt;
 use serde_json::Value;
 
 pub use self::{
+    member::{Member, members, write_element},
     read::{Findings, read_into, read_value_into},
     write::{write_fields, write_item, write_object, write_string},
 };

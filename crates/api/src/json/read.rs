@@ -19,7 +19,7 @@ use crate::{
     DecodeError, IntOrString, Message,
     budget::StructBudget,
     custom::{CONTENT, Content},
-    reflect::{Place, Slot},
+    reflect::{Place, Slot, clear_if_null, is_schema_or_list},
     table::Form,
 };
 
@@ -145,11 +145,7 @@ impl<'de> Visitor<'de> for Reader<'_, Slot<'_>> {
             Slot::Plain(plain) => Reader { into: plain.get(), path, findings }.deserialize(deserializer),
             Slot::Optional(optional) => {
                 Reader { into: optional.get_or_insert(), path, findings }.deserialize(deserializer)?;
-                // Holding neither, it would be written as null.
-                if matches!(optional.get_or_insert(), Place::Message(it) if is_schema_or_list(it) && it.encode().is_empty())
-                {
-                    optional.clear();
-                }
+                clear_if_null(optional);
                 Ok(())
             }
             Slot::List(_) => deserializer.deserialize_seq(Self { into, path, findings }),
@@ -333,10 +329,6 @@ impl<'de> Visitor<'de> for Reader<'_, Place<'_>> {
             None => Err(de::Error::invalid_type(Unexpected::Map, &self)),
         }
     }
-}
-
-fn is_schema_or_list(message: &dyn Message) -> bool {
-    matches!(message.message_type().form, Some(Form::SchemaOrArray | Form::SchemaOrStrings))
 }
 
 fn set_allows(schema_or_bool: &mut dyn Message, flag: bool) {

@@ -7,7 +7,7 @@ use jiff::tz::Offset;
 
 use super::outline::Key;
 use crate::{
-    Duration, IntOrString, MicroTime, RawJson, Time,
+    Duration, IntOrString, MicroTime, RawJson, Time, scan,
     table::{Field, FieldType, Form, MessageType, Shape},
     wire::{self, Fields, Value},
 };
@@ -47,7 +47,7 @@ pub fn write_item(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
 }
 
 /// The fields of a message, taken in the order in which both the table and canonical bytes have them.
-struct Cursor<'a> {
+pub(super) struct Cursor<'a> {
     /// That of the next field, or zero at the end.
     number: u32,
     /// From the next field on.
@@ -56,7 +56,7 @@ struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     #[inline]
-    fn new(canonical: &'a [u8]) -> Self {
+    pub fn new(canonical: &'a [u8]) -> Self {
         let tag = wire::take_varint(&mut { canonical }).unwrap_or(0);
         Self { number: (tag >> 3) as u32, rest: canonical }
     }
@@ -75,6 +75,14 @@ impl<'a> Cursor<'a> {
         *self = Self::new(fields.rest());
         Some(value)
     }
+
+    /// The bytes of all its values.
+    #[inline]
+    pub fn take_all(&mut self, field: u32) -> &'a [u8] {
+        let start = self.rest;
+        while self.take(field).is_some() {}
+        &start[..start.len() - self.rest.len()]
+    }
 }
 
 fn members(r#type: &MessageType, canonical: &[u8], wanted: impl Fn(&Field) -> bool, out: &mut Vec<u8>) {
@@ -85,7 +93,7 @@ fn members(r#type: &MessageType, canonical: &[u8], wanted: impl Fn(&Field) -> bo
             continue;
         }
         if !wanted(field) {
-            while cursor.take(number).is_some() {}
+            cursor.take_all(number);
         } else if brief.is_one_string
             && let Some(text) = cursor.take(number)
         {
@@ -114,7 +122,7 @@ fn content(object: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
+pub(super) fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
     let is_nil = !cursor.is_at(field.number)
         && (field.pointer || field.shape != Shape::Single || field.r#type == FieldType::Bytes);
     match field.shape {
@@ -143,7 +151,7 @@ fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-fn element(field: &Field, value: Value, out: &mut Vec<u8>) {
+pub(super) fn element(field: &Field, value: Value, out: &mut Vec<u8>) {
     match field.r#type {
         FieldType::String => write_string(value.bytes(), out),
         FieldType::Message(inner) if field.name == "volumeClaimTemplates" => write_object(inner, value.bytes(), out),
@@ -238,28 +246,13 @@ fn quoted_time(time: Time, out: &mut Vec<u8>) {
 
 /// Writes UTF-8 text as a JSON string.
 pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
-    let needs_escapes = match text.len() {
-        ..4 => has_special::<1>(text),
-        4..8 => has_special::<4>(text),
-        8..16 => has_special::<8>(text),
-        16.. => has_special::<16>(text),
-    };
-    if needs_escapes {
+    if scan::needs_escapes(text) {
         return escaped(text, out);
     }
     out.reserve(text.len() + 2);
     out.push(b'"');
     out.extend_from_slice(text);
     out.push(b'"');
-}
-
-/// Looks at `N` bytes in one step, so the last step overlaps the one before. The text must be empty or that long.
-#[inline(always)]
-fn has_special<const N: usize>(text: &[u8]) -> bool {
-    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    // A fold has no early exit, so it is vectorized.
-    let step = |bytes: &[u8; N]| bytes.iter().fold(false, |found, &byte| found | is_special(byte));
-    text.as_chunks().0.iter().any(step) || text.last_chunk().is_some_and(step)
 }
 
 #[cold]

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::de::IgnoredAny;
 
-use crate::{DecodeError, json::MAX_DEPTH};
+use crate::{DecodeError, json::MAX_DEPTH, scan};
 
 /// That of `metadata.managedFields[0].fieldsV1`.
 const MANAGED_FIELDS_DEPTH: usize = 4;
@@ -39,8 +39,7 @@ impl RawJson {
 
     /// Appends `json` without the white space between its tokens, which could end a watch frame.
     pub(crate) fn write_compact(json: &[u8], out: &mut Vec<u8>) {
-        // A fold has no early exit, so it is vectorized.
-        if json.iter().fold(false, |found, byte| found | (*byte <= b' ')) {
+        if scan::has_space(json) {
             out.extend(mark_strings(json).filter(|(byte, quoted)| *quoted || *byte > b' ').map(|(byte, _)| byte));
         } else {
             out.extend_from_slice(json);

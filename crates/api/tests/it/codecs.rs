@@ -49,6 +49,13 @@ fn text_in_place_of_a_schema_is_passed_over_with_a_complaint() {
 }
 
 #[test]
+fn items_that_are_neither_a_schema_nor_a_list_are_absent_in_protobuf_too() {
+    let mut schema = Vec::new();
+    wire::put_bytes(JSONSchemaProps::TYPE.field("items").unwrap().number, &[], &mut schema);
+    assert_eq!(protobuf::decode(&schema), Ok(JSONSchemaProps::default()));
+}
+
+#[test]
 fn a_value_of_the_wrong_type_is_refused_with_its_path() {
     let cases = [
         (r#"{"spec":{"priority":2147483648}}"#, "spec.priority"),

@@ -8,7 +8,7 @@ use coracle_api::{
     table::Resource,
 };
 use coracle_merge::{
-    Ignored, Schema, Writer, accept_entries, json_patch, merge_patch, same_ownership, scale, schema::Shape,
+    Change, Ignored, Schema, Writer, accept_entries, json_patch, merge_patch, same_ownership, scale, schema::Shape,
     strategic_merge_patch,
 };
 use serde_json::{Value, json};
@@ -123,19 +123,19 @@ fn check_ownership(input: &[u8]) {
     for step in steps.iter().filter(|step| step["with"].is_object() && !api_version.is_empty()) {
         let manager = step["apply"].as_str().or(step["update"].as_str()).unwrap_or_default();
         let (ignored, now) = (Ignored::Paths(&["status"]), Time::default());
-        let writer = Writer { schema, blank: &blank, api_version, kind, subresource: "", ignored, manager, now };
+        let writer = Writer { schema, api_version, kind, subresource: "", ignored, manager, now };
         let mut sent = step["with"].clone();
         (sent["apiVersion"], sent["kind"]) = (api_version.into(), kind.into());
         if step["apply"].is_null() {
             let submitted = json::from_value::<ObjectMeta>(&json!({"managedFields": step["submits"]}));
             let submitted = submitted.ok().map(|it| it.managed_fields).filter(|it| !it.is_empty());
             entries = match &live {
-                Some(old) => writer.track_update(old, &sent, entries, submitted),
-                None => writer.track_create(&sent, submitted.unwrap_or_default()),
+                Some(old) => writer.track_update(Change::Trees { old, new: &sent }, entries, submitted),
+                None => writer.track_create(Change::Trees { old: &blank, new: &sent }, submitted.unwrap_or_default()),
             };
             live = Some(sent);
-        } else if let Ok(applied) = writer.apply(live.as_ref(), entries.clone(), &sent, step["force"] == true) {
-            let again = writer.apply(Some(&applied.object), applied.entries.clone(), &sent, false);
+        } else if let Ok(applied) = writer.apply(&blank, live.as_ref(), entries.clone(), &sent, step["force"] == true) {
+            let again = writer.apply(&blank, Some(&applied.object), applied.entries.clone(), &sent, false);
             // A null asks for nothing, so what stands in its place may be another's.
             assert!(again.is_ok() || sent.to_string().contains("null"), "{again:?}");
             (live, entries) = (Some(applied.object), applied.entries);

@@ -54,7 +54,8 @@ fn write_key(step: &Step<'_>, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend_from_slice(prefix.as_bytes());
     json::write_string(text.as_bytes(), out);
-    out[start..=start + prefix.len()].rotate_right(1);
+    out[start] = b'"';
+    out[start + 1..][..prefix.len()].copy_from_slice(prefix.as_bytes());
     out.push(b':');
 }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::entries::{self, Operation};
 use super::versions::translate;
-use super::{Entry, Writer, ignored, last_applied};
+use super::{Change, Entry, Writer, ignored, last_applied};
 use crate::fields::FieldSet;
 use crate::tree::same;
 use crate::walk::{claim, merge, prune};
@@ -23,10 +23,11 @@ pub struct Applied {
 }
 
 impl Writer<'_> {
-    /// Applies a configuration to the `live` object with these `entries`, or makes a new object of it.
+    /// Applies a configuration to the `live` object with these `entries`, or to `blank`, the JSON of the kind's zero value.
     /// With `force`, fields that conflict are taken from their owners.
     pub fn apply(
         &self,
+        blank: &Value,
         live: Option<&Value>,
         mut entries: Vec<Entry>,
         applied: &Value,
@@ -37,9 +38,9 @@ impl Writer<'_> {
         self.ignored.remove_from(&mut claimed);
         if let Some(live) = live.filter(|_| entries.is_empty()) {
             let unknown = Self { manager: BEFORE_FIRST_APPLY, ..*self };
-            entries = unknown.record(self.blank, live, entries).map_err(Error::LiveMisfit)?;
+            entries = unknown.record(Change::Trees { old: blank, new: live }, entries).map_err(Error::LiveMisfit)?;
         }
-        let live = live.unwrap_or(self.blank);
+        let live = live.unwrap_or(blank);
         let mut own = self.entry(Operation::Apply);
         let previous = entries::remove(&mut entries, &own);
 
@@ -50,7 +51,7 @@ impl Writer<'_> {
         }
 
         if !entries.is_empty() {
-            let delta = self.delta(live, &object).map_err(Error::LiveMisfit)?;
+            let delta = self.delta(Change::Trees { old: live, new: &object }).map_err(Error::LiveMisfit)?;
             if !force {
                 self.check_conflicts(&entries, &delta.changed, live)?;
             }

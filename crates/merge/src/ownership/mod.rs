@@ -10,6 +10,7 @@ mod versions;
 
 use coracle_api::Time;
 use coracle_api::meta::ManagedFieldsEntry as Entry;
+use coracle_api::table::MessageType;
 use serde_json::Value;
 
 pub use self::apply::Applied;
@@ -19,14 +20,12 @@ pub use self::ignored::Ignored;
 use crate::Misfit;
 use crate::fields::FieldSet;
 use crate::schema::Schema;
-use crate::walk::{Delta, diff};
+use crate::walk::{Delta, diff, diff_encoded};
 
 /// One manager, writing through one endpoint at one time. No tree that it is given has `managedFields`.
 #[derive(Clone, Copy)]
 pub struct Writer<'a> {
     pub schema: &'a dyn Schema,
-    /// The object before anybody has written to it: the JSON of the kind's zero value.
-    pub blank: &'a Value,
     pub api_version: &'a str,
     pub kind: &'a str,
     /// Empty for the resource itself.
@@ -34,6 +33,15 @@ pub struct Writer<'a> {
     pub ignored: Ignored<'a>,
     pub manager: &'a str,
     pub now: Time,
+}
+
+/// An object before and after a write.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    /// Fields that are equal in the two may be left out of both.
+    Trees { old: &'a Value, new: &'a Value },
+    /// The canonical protobuf of a built-in type, which is much cheaper to compare.
+    Encoded { r#type: &'a MessageType, old: &'a [u8], new: &'a [u8] },
 }
 
 impl Writer<'_> {
@@ -44,8 +52,11 @@ impl Writer<'_> {
     }
 
     /// The differences that bear on ownership.
-    fn delta<'t>(&self, old: &'t Value, new: &'t Value) -> Result<Delta<'t>, Misfit> {
-        let mut delta = diff(self.schema, Some(old), Some(new))?;
+    fn delta<'t>(&self, change: Change<'t>) -> Result<Delta<'t>, Misfit> {
+        let mut delta = match change {
+            Change::Trees { old, new } => diff(self.schema, Some(old), Some(new))?,
+            Change::Encoded { r#type, old, new } => diff_encoded(r#type, old, new)?,
+        };
         for set in [&mut delta.changed, &mut delta.removed] {
             self.ignored.remove_from(set);
             ignored::remove_unowned(set);

@@ -1,31 +1,23 @@
 //! Ownership after any write but an apply: whoever changes a field takes it.
 
-use serde_json::Value;
-
 use super::entries::{self, Operation};
-use super::{Entry, Writer};
+use super::{Change, Entry, Writer};
 use crate::Misfit;
 use crate::walk::Delta;
 
 impl Writer<'_> {
-    /// The entries of a new object. `submitted` are those that its client sent.
-    pub fn track_create(&self, new: &Value, submitted: Vec<Entry>) -> Vec<Entry> {
+    /// The entries of a new object, which has changed from its kind's zero value. `submitted` are those that its client sent.
+    pub fn track_create(&self, change: Change<'_>, submitted: Vec<Entry>) -> Vec<Entry> {
         let entries = if self.subresource.is_empty() { entries::accept(submitted) } else { None };
-        self.record(self.blank, new, entries.unwrap_or_default()).unwrap_or_default()
+        self.record(change, entries.unwrap_or_default()).unwrap_or_default()
     }
 
-    /// The entries after `old` has become `new`. Fields that are equal in the two trees may be left out of both.
+    /// The entries after a change.
     ///
     /// Valid `submitted` entries replace the `live` ones, except through a subresource, and `[]` or `[{}]` clears
     /// them. An object without entries is not tracked until its next apply. Nor, as upstream, is one that has a list
     /// item without any key: tracking never fails a write.
-    pub fn track_update(
-        &self,
-        old: &Value,
-        new: &Value,
-        live: Vec<Entry>,
-        submitted: Option<Vec<Entry>>,
-    ) -> Vec<Entry> {
+    pub fn track_update(&self, change: Change<'_>, live: Vec<Entry>, submitted: Option<Vec<Entry>>) -> Vec<Entry> {
         let entries = match submitted {
             Some(submitted) if self.subresource.is_empty() && submitted != live => match &submitted[..] {
                 [only] if *only == Entry::default() => Vec::new(),
@@ -33,11 +25,11 @@ impl Writer<'_> {
             },
             _ => live,
         };
-        if entries.is_empty() { entries } else { self.record(old, new, entries).unwrap_or_default() }
+        if entries.is_empty() { entries } else { self.record(change, entries).unwrap_or_default() }
     }
 
-    pub(super) fn record(&self, old: &Value, new: &Value, mut entries: Vec<Entry>) -> Result<Vec<Entry>, Misfit> {
-        let Delta { changed, removed } = self.delta(old, new)?;
+    pub(super) fn record(&self, change: Change<'_>, mut entries: Vec<Entry>) -> Result<Vec<Entry>, Misfit> {
+        let Delta { changed, removed } = self.delta(change)?;
         let fresh = self.entry(Operation::Update);
         let mut own = Vec::from_iter(entries::remove(&mut entries, &fresh));
         self.take_from(&mut entries, &[&changed, &removed]);

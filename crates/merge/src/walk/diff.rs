@@ -1,14 +1,14 @@
-//! The paths at which two trees differ. This runs on every write.
+//! The paths at which two trees differ.
 
 use serde_json::{Map, Value};
 
-use super::parts::{Items, Parts, accepted_field};
+use super::parts::{Parts, accepted_field};
 use crate::Misfit;
 use crate::fields::{FieldSet, Step};
 use crate::schema::Schema;
 use crate::tree::{has_content, items, same};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Delta<'a> {
     /// What was added, or given another value.
     pub changed: FieldSet<'a>,
@@ -25,7 +25,8 @@ pub fn diff<'a>(schema: &dyn Schema, old: Option<&'a Value>, new: Option<&'a Val
             [old, new].into_iter().flatten().all(|side| side.is_object() || side.is_null())
         }
         Parts::Items(list) => {
-            below.diff_items(&list, old.map_or(&[], items), new.map_or(&[], items))?;
+            let [old, new] = [old, new].map(|side| side.map_or(&[][..], items));
+            below.diff_items(old, new, |item| list.step(item), same, |old, new| diff(list.schema, old, new))?;
             true
         }
     };
@@ -33,11 +34,12 @@ pub fn diff<'a>(schema: &dyn Schema, old: Option<&'a Value>, new: Option<&'a Val
         (Some(old), Some(new)) => !(divided && (has_content(old) || has_content(new)) || same(old, new)),
         _ => new.is_some(),
     };
-    Ok(Delta { changed: FieldSet::new(changed, below.changed), removed: FieldSet::new(new.is_none(), below.removed) })
+    Ok(below.into_delta(changed, new.is_none()))
 }
 
+/// The differences below one place.
 #[derive(Default)]
-struct Children<'a> {
+pub(super) struct Children<'a> {
     changed: Vec<(Step<'a>, FieldSet<'a>)>,
     removed: Vec<(Step<'a>, FieldSet<'a>)>,
 }
@@ -66,22 +68,38 @@ impl<'a> Children<'a> {
         Ok(())
     }
 
-    fn diff_items(&mut self, list: &Items<'_>, old: &'a [Value], new: &'a [Value]) -> Result<(), Misfit> {
-        let mut all = Vec::with_capacity(old.len() + new.len());
-        for (position, item) in old.iter().chain(new).enumerate() {
-            all.push(Item { step: list.step(item)?, is_new: position >= old.len(), value: item });
-        }
+    /// Pairs the items of two lists by their `step`, and has `diff` compare those that are not the `same`.
+    pub fn diff_items<T: Copy>(
+        &mut self,
+        old: impl IntoIterator<Item = T>,
+        new: impl IntoIterator<Item = T>,
+        step: impl Fn(T) -> Result<Step<'a>, Misfit>,
+        same: impl Fn(T, T) -> bool,
+        diff: impl Fn(Option<T>, Option<T>) -> Result<Delta<'a>, Misfit>,
+    ) -> Result<(), Misfit> {
+        let sides = old.into_iter().map(|value| (false, value)).chain(new.into_iter().map(|value| (true, value)));
+        let items = sides.map(|(is_new, value)| Ok(Item { step: step(value)?, is_new, value }));
+        let mut all = items.collect::<Result<Vec<_>, Misfit>>()?;
         all.sort_by(|a, b| a.step.cmp(&b.step));
         for group in all.chunk_by(|a, b| a.step == b.step) {
             let (old, new) = group.split_at(group.partition_point(|item| !item.is_new));
             if old.len() != new.len() || old.iter().zip(new).any(|(old, new)| !same(old.value, new.value)) {
-                self.push(group[0].step.clone(), diff_namesakes(list.schema, old, new))?;
+                self.push(group[0].step.clone(), diff_namesakes(old, new, &diff))?;
             }
         }
         Ok(())
     }
 
-    fn push(&mut self, step: Step<'a>, delta: Result<Delta<'a>, Misfit>) -> Result<(), Misfit> {
+    pub fn is_empty(&self) -> bool {
+        self.changed.is_empty() && self.removed.is_empty()
+    }
+
+    /// The differences at and below a place that itself is `changed`, `removed` or neither.
+    pub fn into_delta(self, changed: bool, removed: bool) -> Delta<'a> {
+        Delta { changed: FieldSet::new(changed, self.changed), removed: FieldSet::new(removed, self.removed) }
+    }
+
+    pub fn push(&mut self, step: Step<'a>, delta: Result<Delta<'a>, Misfit>) -> Result<(), Misfit> {
         let Delta { changed, removed } = delta.map_err(|misfit| misfit.within(&step))?;
         if !removed.is_empty() {
             self.removed.push((step.clone(), removed));
@@ -93,18 +111,22 @@ impl<'a> Children<'a> {
     }
 }
 
-struct Item<'a> {
+struct Item<'a, T> {
     step: Step<'a>,
     is_new: bool,
-    value: &'a Value,
+    value: T,
 }
 
 /// Compares the items that have one key. Several on one side, as with repeated environment variables, are one piece.
-fn diff_namesakes<'a>(schema: &dyn Schema, old: &[Item<'a>], new: &[Item<'a>]) -> Result<Delta<'a>, Misfit> {
-    let single = |side: &[Item<'a>]| if let [item] = side { Some(item.value) } else { None };
+fn diff_namesakes<'a, T: Copy>(
+    old: &[Item<'a, T>],
+    new: &[Item<'a, T>],
+    diff: impl Fn(Option<T>, Option<T>) -> Result<Delta<'a>, Misfit>,
+) -> Result<Delta<'a>, Misfit> {
+    let single = |side: &[Item<'a, T>]| if let [item] = side { Some(item.value) } else { None };
     let mut delta = match (single(old), single(new)) {
         (None, None) => Delta::default(),
-        (old, new) => diff(schema, old, new)?,
+        (old, new) => diff(old, new)?,
     };
     delta.changed.member |= new.len() > 1;
     delta.removed.member |= old.len() > 1 && new.len() <= 1;

@@ -43,7 +43,9 @@ impl Items<'_> {
     /// The step that leads to `item`.
     pub fn step(&self, item: &Value) -> Result<Step<'static>, Misfit> {
         match item {
-            Value::Object(_) if !self.keys.is_empty() => self.key(item).map(Step::Key),
+            Value::Object(_) if !self.keys.is_empty() => {
+                self.key(|key| item.get(key.name).or(key.default.as_ref()).map(go_json))
+            }
             Value::String(_) | Value::Number(_) | Value::Bool(_) if self.keys.is_empty() => {
                 Ok(Step::Value(go_json(item)))
             }
@@ -51,17 +53,18 @@ impl Items<'_> {
         }
     }
 
-    fn key(&self, item: &Value) -> Result<String, Misfit> {
+    /// The step that leads to an item, given the JSON that it has for each key.
+    pub fn key(&self, json_of: impl Fn(&ListKey<'_>) -> Option<String>) -> Result<Step<'static>, Misfit> {
         let mut text = String::with_capacity(48);
         for key in &self.keys {
-            if let Some(value) = item.get(key.name).or(key.default.as_ref()) {
-                text.extend([if text.is_empty() { "{\"" } else { ",\"" }, key.name, "\":", &go_json(value)]);
+            if let Some(value) = json_of(key) {
+                text.extend([if text.is_empty() { "{\"" } else { ",\"" }, key.name, "\":", &value]);
             }
         }
         if text.is_empty() {
             let names: Vec<_> = self.keys.iter().map(|key| key.name).collect();
             return Err(Misfit::new(format!("an item omits all of its key fields {names:?}")));
         }
-        Ok(text + "}")
+        Ok(Step::Key(text + "}"))
     }
 }

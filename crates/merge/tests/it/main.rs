@@ -1,3 +1,4 @@
+mod encoded;
 mod ownership;
 mod patches;
 mod properties;

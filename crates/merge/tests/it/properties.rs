@@ -1,6 +1,6 @@
 use coracle_api::meta::ManagedFieldsEntry as Entry;
 use coracle_api::{RawJson, json};
-use coracle_merge::{json_patch, merge_patch, strategic_merge_patch};
+use coracle_merge::{Change, json_patch, merge_patch, strategic_merge_patch};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -141,7 +141,7 @@ proptest! {
         let mut old = world.object.clone().unwrap();
         let mut new = old.clone();
         new["metadata"] = world.whole(&other)["metadata"].take();
-        let track = |old: &Value, new: &Value| world.write("a", |it| it.track_update(old, new, world.entries.clone(), None));
+        let track = |old: &Value, new: &Value| world.write("a", |it| it.track_update(Change::Trees { old, new }, world.entries.clone(), None));
         let whole = track(&old, &new);
         for tree in [&mut old, &mut new] {
             tree.as_object_mut().unwrap().remove("spec");

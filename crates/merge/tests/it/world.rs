@@ -6,7 +6,7 @@ use coracle_api::meta::ManagedFieldsEntry as Entry;
 use coracle_api::table::Resource;
 use coracle_api::{Time, json, yaml};
 use coracle_merge::schema::Shape;
-use coracle_merge::{Error, Ignored, Schema, Writer};
+use coracle_merge::{Change, Error, Ignored, Schema, Writer};
 use serde_json::{Value, json};
 
 /// The cases of a file, by name.
@@ -18,6 +18,10 @@ pub fn cases(text: &str) -> impl Iterator<Item = (String, Value)> {
 /// A kind that is not built in stands for a custom resource without a schema.
 pub fn schema(api_version: &str, kind: &str) -> &'static dyn Schema {
     Resource::of_kind(api_version, kind).map_or(&Shape::Deduced, |resource| resource.message)
+}
+
+fn blank() -> Value {
+    json!({ "metadata": {}, "spec": {}, "status": {} })
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,7 +42,6 @@ impl World {
     pub fn write<T>(&self, manager: &str, write: impl FnOnce(&Writer<'_>) -> T) -> T {
         write(&Writer {
             schema: schema(&self.api_version, &self.kind),
-            blank: &json!({ "metadata": {}, "spec": {}, "status": {} }),
             api_version: &self.api_version,
             kind: &self.kind,
             subresource: &self.subresource,
@@ -77,8 +80,8 @@ impl World {
         self.seconds += 1;
         let new = self.whole(fields);
         self.entries = self.write(manager, |writer| match &self.object {
-            Some(old) => writer.track_update(old, &new, self.entries.clone(), submitted),
-            None => writer.track_create(&new, submitted.unwrap_or_default()),
+            Some(old) => writer.track_update(Change::Trees { old, new: &new }, self.entries.clone(), submitted),
+            None => writer.track_create(Change::Trees { old: &blank(), new: &new }, submitted.unwrap_or_default()),
         });
         self.object = Some(new);
     }
@@ -86,7 +89,8 @@ impl World {
     pub fn apply(&mut self, manager: &str, fields: &Value, force: bool) -> Result<(), Error> {
         self.seconds += 1;
         let config = self.named(fields);
-        let applied = self.write(manager, |it| it.apply(self.object.as_ref(), self.entries.clone(), &config, force))?;
+        let applied =
+            self.write(manager, |it| it.apply(&blank(), self.object.as_ref(), self.entries.clone(), &config, force))?;
         (self.object, self.entries) = (Some(self.whole(&applied.object)), applied.entries);
         Ok(())
     }

@@ -212,21 +212,21 @@ impl Pipeline {
         let call =
             Call { pipeline: self, endpoint, caller, namespace, name, options: &WriteOptions::default(), warnings };
 
-        // The writes are boxed because they are large, and would make every read as large.
+        // What is large is boxed, or it would make every get as large.
         match action {
             Action::Get if let Some(objects) = operations::computed(&call) => call.pick(objects).map(Outcome::Object),
             Action::List(options) if let Some(objects) = operations::computed(&call) => {
                 call.select(objects, &options).map(Outcome::Page)
             }
             Action::Get => call.get().await.map(Outcome::Object),
-            Action::List(options) => call.list(&options).await.map(Outcome::Page),
-            Action::Watch(options) => call.watch(&options).await.map(Outcome::Watch),
+            Action::List(options) => Box::pin(call.list(&options)).await.map(Outcome::Page),
+            Action::Watch(options) => Box::pin(call.watch(&options)).await.map(Outcome::Watch),
             Action::Create(body, options) => {
                 let call = Call { options: &options, ..call };
                 let json = if let Body::Json(json) = &body { json.clone() } else { Default::default() };
                 let object = call.decode(body)?;
                 match operations::find(endpoint.message()) {
-                    Some(operation) => call.perform(operation, object).await,
+                    Some(operation) => Box::pin(call.perform(operation, object)).await,
                     None => Box::pin(call.create(object, &json)).await.map(Outcome::Created),
                 }
             }

@@ -12,7 +12,7 @@ use coracle_api::{
     wire::Fields,
 };
 use coracle_kinds::Ownable;
-use coracle_merge::{Ignored, Writer};
+use coracle_merge::{Change, Ignored, Writer};
 use serde_json::{Map, Value};
 
 use super::Call;
@@ -33,7 +33,7 @@ pub(super) fn encode_unowned(object: &mut dyn AnyKind) -> Vec<u8> {
 }
 
 /// The JSON of a kind's zero value.
-fn blank_tree(r#type: &'static MessageType) -> &'static Value {
+pub(super) fn blank_tree(r#type: &'static MessageType) -> &'static Value {
     static TREES: [OnceLock<Value>; MESSAGES.len()] = [const { OnceLock::new() }; MESSAGES.len()];
     static EMPTY: LazyLock<Value> = LazyLock::new(|| Value::Object(Map::new()));
     if r#type.is_custom() {
@@ -57,7 +57,6 @@ impl Call<'_> {
         let r#type = self.endpoint.message();
         Writer {
             schema: self.served().strategy.merge_schema().filter(|_| !self.is_scale()).unwrap_or(r#type),
-            blank: blank_tree(r#type),
             api_version: r#type.api_version,
             kind: r#type.kind,
             subresource: self.endpoint.subresource_name(),
@@ -78,11 +77,17 @@ impl Call<'_> {
     /// The same for an object that came as `sent_json`, unless that is empty.
     pub(super) fn track_sent(&self, object: &mut dyn AnyKind, sent_json: &[u8]) -> Result<(), ApiError> {
         let submitted = mem::take(&mut object.metadata_mut().managed_fields);
-        let mut new = tree(object.message_type(), &object.encode(), &|_| true)?;
-        if str::from_utf8(sent_json).is_ok_and(|text| text.contains("[]")) {
-            restore_empty_lists(&mut new, &json::parse(sent_json).unwrap_or_default());
-        }
-        object.metadata_mut().managed_fields = self.writer().track_create(&new, submitted);
+        let (r#type, new) = (object.message_type(), &object.encode());
+        let has_empty_list = memchr::memmem::find(sent_json, b"[]").is_some();
+        object.metadata_mut().managed_fields = if r#type.is_custom() || has_empty_list {
+            let mut new = tree(r#type, new, &|_| true)?;
+            if has_empty_list {
+                restore_empty_lists(&mut new, &json::parse(sent_json).unwrap_or_default());
+            }
+            self.writer().track_create(Change::Trees { old: blank_tree(r#type), new: &new }, submitted)
+        } else {
+            self.writer().track_create(Change::Encoded { r#type, old: &[], new }, submitted)
+        };
         Ok(())
     }
 
@@ -93,11 +98,15 @@ impl Call<'_> {
         old: &mut dyn AnyKind,
         submitted: Option<Vec<ManagedFieldsEntry>>,
     ) -> Result<(), ApiError> {
-        let (r#type, before, after) = (old.message_type(), encode_unowned(old), encode_unowned(new));
-        let differs = |field: &Field| !Fields(&before).all(field.number).eq(Fields(&after).all(field.number));
-        let (before, after) = (tree(r#type, &before, &differs)?, tree(r#type, &after, &differs)?);
+        let (r#type, before, after) = (old.message_type(), &encode_unowned(old), &encode_unowned(new));
+        let differs = |field: &Field| !Fields(before).all(field.number).eq(Fields(after).all(field.number));
+        let change = if r#type.is_custom() {
+            Change::Trees { old: &tree(r#type, before, &differs)?, new: &tree(r#type, after, &differs)? }
+        } else {
+            Change::Encoded { r#type, old: before, new: after }
+        };
         let live = old.metadata().managed_fields.clone();
-        new.metadata_mut().managed_fields = self.writer().track_update(&before, &after, live, submitted);
+        new.metadata_mut().managed_fields = self.writer().track_update(change, live, submitted);
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     Call, Edit,
     decode::unsupported_media_type,
-    ownership::{encode_unowned, tree},
+    ownership::{blank_tree, encode_unowned, tree},
 };
 
 pub struct Patch {
@@ -84,8 +84,13 @@ impl Call<'_> {
     ) -> Result<Box<dyn AnyKind>, ApiError> {
         let owners = old.as_ref().map(|old| old.metadata().managed_fields.clone()).unwrap_or_default();
         let live = old.map(|old| tree(old.message_type(), &encode_unowned(old), &|_| true)).transpose()?;
-        let Applied { object, entries } =
-            self.writer().apply(live.as_ref(), owners, configuration, self.options.force)?;
+        let Applied { object, entries } = self.writer().apply(
+            blank_tree(self.endpoint.message()),
+            live.as_ref(),
+            owners,
+            configuration,
+            self.options.force,
+        )?;
 
         let mut new = self.blank()?;
         let findings = json::read_value_into(&mut *new, &object).map_err(ApiError::bad_request)?;
