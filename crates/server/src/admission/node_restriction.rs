@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use coracle_api::{
-    AnyKind, ApiError, Kind,
+    AnyKind, ApiError, Kind, Object,
     authentication::TokenRequest,
     certificates::CertificateSigningRequest,
     coordination::Lease,
@@ -18,7 +18,7 @@ use coracle_rules::membership::{NODE_CLIENT_SIGNER, NODE_SERVER_SIGNER};
 use super::{Change, Plugin};
 use crate::{
     access::{
-        node::{LEASE_NAMESPACE, node_of, references},
+        node::{LEASE_NAMESPACE, NODE_OF_POD, node_of, references},
         require,
     },
     pipeline::Call,
@@ -98,21 +98,21 @@ impl Write<'_> {
         if holds { Ok(()) } else { Err(format!("node {:?} {refusal}", self.node)) }
     }
 
-    fn check_placed(&self, pod: &Pod, verb: &str) -> Result<(), String> {
-        self.only_if(pod.spec.node_name == self.node, &format!("can only {verb} pods with spec.nodeName set to itself"))
+    fn check_placed(&self, node_of_pod: &str, verb: &str) -> Result<(), String> {
+        self.only_if(node_of_pod == self.node, &format!("can only {verb} pods with spec.nodeName set to itself"))
     }
 
-    fn stored_pod(&self, name: &str) -> Result<Pod, String> {
-        let found = self.call.pipeline.catalog.get(self.call.namespace, name).map_err(|error| error.to_string())?;
+    fn stored_pod(&self, name: &str) -> Result<Object, String> {
+        let found = self.call.pipeline.catalog.stored::<Pod>(self.call.namespace, name);
         found.ok_or_else(|| format!("pod {name:?} not found"))
     }
 
     fn check_pod(&self, object: &dyn AnyKind) -> Result<(), String> {
         match (self.call.endpoint.subresource_name(), object.downcast_ref::<Pod>(), self.change.old::<Pod>()) {
             ("", Some(pod), None) if self.change.is_create() => self.check_mirror(pod),
-            ("", Some(pod), None) => self.check_placed(pod, "delete"),
+            ("", Some(pod), None) => self.check_placed(&pod.spec.node_name, "delete"),
             ("status", Some(new), Some(old)) => {
-                self.check_placed(old, "update the status of")?;
+                self.check_placed(&old.spec.node_name, "update the status of")?;
                 self.only_if(new.metadata.labels == old.metadata.labels, "cannot update labels through pod status")?;
                 let (new, old) = (&new.status, &old.status);
                 let keeps_claims = new.resource_claim_statuses == old.resource_claim_statuses
@@ -120,7 +120,7 @@ impl Write<'_> {
                 self.only_if(keeps_claims, "cannot update resource claim statuses")
             }
             _ if object.downcast_ref::<Eviction>().is_some() => {
-                self.check_placed(&self.stored_pod(self.call.name)?, "evict")
+                self.check_placed(&NODE_OF_POD.read(&self.stored_pod(self.call.name)?), "evict")
             }
             _ => self.only_if(false, "can only create mirror pods, and delete, evict or report on its own pods"),
         }
@@ -128,7 +128,7 @@ impl Write<'_> {
 
     fn check_mirror(&self, pod: &Pod) -> Result<(), String> {
         self.only_if(pod.metadata.annotations.contains_key(references::MIRROR), "can only create mirror pods")?;
-        self.check_placed(pod, "create")?;
+        self.check_placed(&pod.spec.node_name, "create")?;
         let itself = self.call.pipeline.catalog.stored::<Node>("", self.node);
         let is_owned = matches!((&pod.metadata.owner_references[..], itself), ([owner], Some(itself))
             if (&*owner.api_version, &*owner.kind, &*owner.name) == ("v1", "Node", self.node)
@@ -179,8 +179,8 @@ impl Write<'_> {
         let bound = bound.filter(|it| (&*it.api_version, &*it.kind) == ("v1", "Pod") && !it.uid.is_empty());
         let bound = bound.ok_or("node requested token not bound to a pod")?;
         let pod = self.stored_pod(&bound.name)?;
-        self.only_if(pod.metadata.uid == bound.uid, "requested a token bound to a pod that has been replaced")?;
-        self.check_placed(&pod, "request tokens for")
+        self.only_if(pod.meta().uid() == bound.uid, "requested a token bound to a pod that has been replaced")?;
+        self.check_placed(&NODE_OF_POD.read(&pod), "request tokens for")
     }
 
     fn check_signing_request(&self, request: &CertificateSigningRequest) -> Result<(), String> {

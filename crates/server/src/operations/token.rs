@@ -8,6 +8,7 @@ use coracle_api::{
 
 use super::{Filled, validate};
 use crate::{
+    access::node::{ACCOUNT_OF_POD, NODE_OF_POD},
     authentication::Holder,
     pipeline::Call,
     tokens::{Claims, ISSUER, Tie, Ties},
@@ -55,15 +56,14 @@ fn bind(call: &Call, bound: &BoundObjectReference, ties: &mut Ties) -> Result<()
         "Node" if is_core => ties.node = Some(Tie::to(&find::<Node>(call, "", bound)?)),
         "Pod" if is_core => {
             let stored = find::<Pod>(call, call.namespace, bound)?;
-            let spec = stored.decode::<Pod>()?.spec;
-            if spec.service_account_name != call.name {
+            if ACCOUNT_OF_POD.read(&stored) != call.name {
                 return Err(ApiError::bad_request(format_args!(
                     "cannot bind token for serviceaccount {:?} to pod running with different serviceaccount name.",
                     call.name
                 )));
             }
             ties.pod = Some(Tie::to(&stored));
-            ties.node = Some(spec.node_name).filter(|name| !name.is_empty()).map(|name| {
+            ties.node = Some(NODE_OF_POD.read(&stored).into_owned()).filter(|name| !name.is_empty()).map(|name| {
                 let node = call.pipeline.catalog.stored::<Node>("", &name);
                 node.as_ref().map_or(Tie { name, uid: String::new() }, Tie::to)
             });

@@ -25,8 +25,10 @@ use crate::catalog::Catalog;
 pub const LEASE_NAMESPACE: &str = "kube-node-lease";
 const NODE_NAME: &str = "spec.nodeName";
 
-static NODE_OF_POD: LazyLock<FieldReader> =
+pub static NODE_OF_POD: LazyLock<FieldReader> =
     LazyLock::new(|| FieldReader::new(Pod::TYPE, NODE_NAME).expect("a Pod has this field"));
+pub static ACCOUNT_OF_POD: LazyLock<FieldReader> =
+    LazyLock::new(|| FieldReader::new(Pod::TYPE, "spec.serviceAccountName").expect("a Pod has this field"));
 
 /// What makes one node's pods cheap to find, for this authorizer and for the node's own lists.
 pub const PODS_BY_NODE: IndexedField = IndexedField { path: NODE_NAME, read: |pod| NODE_OF_POD.read(pod) };
@@ -75,7 +77,7 @@ impl Node<'_> {
             | ("", "persistentvolumeclaims", "status", "update" | "patch") => used(references::volume_claims),
             ("", "persistentvolumes", "", "get") => related(&|| self.mounts(name)),
             ("", "serviceaccounts", "", "get") | ("", "serviceaccounts", "token", "create") => {
-                used(references::service_account)
+                related(&|| self.stored_pods(Some(namespace)).any(|pod| ACCOUNT_OF_POD.read(&pod) == name))
             }
             ("resource.k8s.io", "resourceclaims", "", "get") => used(references::resource_claims),
             ("storage.k8s.io", "volumeattachments", "", "get") => {
@@ -125,12 +127,16 @@ impl Node<'_> {
     }
 
     /// Of one namespace, or of all. A node writes mirror pods itself, so they give it access to nothing.
-    fn pods(&self, only: Option<&str>) -> impl Iterator<Item = Pod> {
+    fn stored_pods(&self, only: Option<&str>) -> impl Iterator<Item = Object> {
         let collection = &self.catalog.of(Pod::RESOURCE).collection;
         let snapshot = collection.snapshot_where(|path| (path == NODE_NAME).then_some(self.name));
         let is_own = |pod: &&Object| only.is_none_or(|it| it == pod.namespace()) && NODE_OF_POD.read(pod) == self.name;
         let pods = Vec::from_iter(snapshot.iter(&Range::namespace(only.unwrap_or_default())).filter(is_own).cloned());
-        pods.into_iter().filter(|pod| pod.meta().annotation(MIRROR).is_none()).filter_map(|pod| pod.decode().ok())
+        pods.into_iter().filter(|pod| pod.meta().annotation(MIRROR).is_none())
+    }
+
+    fn pods(&self, only: Option<&str>) -> impl Iterator<Item = Pod> {
+        self.stored_pods(only).filter_map(|pod| pod.decode().ok())
     }
 
     fn uses(&self, references: References, namespace: &str, name: &str) -> bool {
