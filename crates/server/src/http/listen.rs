@@ -18,6 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use super::{
     Gateway,
     identity::Peer,
+    self_wakes,
     stall::{self, Streams},
 };
 
@@ -91,7 +92,8 @@ impl Gateway {
         } else {
             let mut http1 = http1::Builder::new();
             http1.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-            stall::guard(http1.serve_connection(TokioIo::new(stream), service).with_upgrades()).await.transpose()?;
+            let connection = http1.serve_connection(TokioIo::new(stream), service).with_upgrades();
+            stall::guard(self_wakes::absorbed(connection)).await.transpose()?;
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ mod render;
 mod resources;
 mod response;
 mod route;
+mod self_wakes;
 mod stall;
 mod table;
 mod tunnel;
