@@ -1,12 +1,14 @@
 //! The allocator, and when it gives freed memory back to the kernel.
 
+mod recycling;
+
 use std::{
     cell::Cell,
     time::{Duration, Instant},
 };
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: recycling::Recycling = recycling::Recycling;
 
 /// Memory that is given back must be faulted in again, so a busy thread does it seldom.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -16,6 +18,7 @@ const PAUSE: Duration = Duration::from_secs(5);
 pub fn give_back() {
     thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
     if LAST.get().elapsed() >= PAUSE {
+        recycling::release();
         mimalloc::collect(true);
         LAST.set(Instant::now());
     }
