@@ -139,11 +139,11 @@ impl Site {
 /// Each thread counts its own calls, and small numbers are the likelier.
 fn kill_at_some_call(step: Step, random: &mut StdRng) -> String {
     let calls: &[_] = match step {
-        Step::Up => &[("fsync", 30.0), ("fsync", 30.0), ("fdatasync", 8.0), ("pwrite64", 600.0)],
+        Step::Up => &[("fsync", 16.0), ("fdatasync", 30.0), ("fdatasync", 30.0), ("pwrite64", 600.0)],
         Step::Import(_) | Step::RemoveImage(_) => {
             &[("fsync", 24.0), ("syncfs", 2.0), ("/^rename", 3.0), ("write", 200.0)]
         }
-        _ => &[("fsync", 30.0), ("fdatasync", 8.0), ("pwrite64", 200.0), ("/^rename", 12.0)],
+        _ => &[("fsync", 20.0), ("fdatasync", 20.0), ("pwrite64", 200.0), ("/^rename", 12.0)],
     };
     let (call, most): (_, f64) = calls[random.random_range(0..calls.len())];
     format!("{call}:signal=KILL:when={}", 1 + (most * random.random::<f64>().powf(1.5)) as u32)
@@ -179,7 +179,8 @@ fn the_cuts_expose_a_sync_that_does_nothing() {
         let folder = machine.scratch().join("disk");
         let disk = Disk::mount(&folder);
         let cases = [
-            ("fsync", &[Step::Up, Step::Up][..], 1, "was acknowledged"),
+            // The first calls are for the kubeconfig and its like.
+            ("fdatasync:when=4+", &[Step::Up, Step::Up][..], 1, "was acknowledged"),
             ("fdatasync", &[Step::Up], 0, "is torn or lost"),
             ("syncfs", &[Step::Import(Images::LARGE)], 0, "layer"),
         ];
