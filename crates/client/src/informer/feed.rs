@@ -1,6 +1,7 @@
 //! One list and watch, passed on to the caches that hang on it.
 
 use std::cell::OnceCell;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
@@ -97,22 +98,23 @@ struct Mirror {
 
 impl Mirror {
     fn put(&mut self, object: Object) {
-        let mut key = Key::of(&object);
-        match self.objects.get_key_value(&key) {
-            Some((_, known)) if *known == object => return,
+        let place = self.objects.entry(Key::of(&object));
+        match &place {
+            Entry::Occupied(known) if *known.get() == object => return,
             // The old object was deleted while no watch was open.
-            Some((_, known)) if known.meta().uid() != object.meta().uid() => self.remove(&key),
-            // All caches and indexes then share one allocation of the key.
-            Some((known, _)) => key = known.clone(),
-            None => {}
+            Entry::Occupied(known) if known.get().meta().uid() != object.meta().uid() => {
+                tell(&self.sinks, known.key(), None);
+            }
+            _ => {}
         }
-        self.tell(&key, Some(&Incoming::new(&object)));
-        self.objects.insert(key, object);
+        // All caches and indexes share the allocation of the key that is already here.
+        tell(&self.sinks, place.key(), Some(&Incoming::new(&object)));
+        place.insert_entry(object);
     }
 
     fn remove(&mut self, key: &Key) {
         if self.objects.remove(key).is_some() {
-            self.tell(key, None);
+            tell(&self.sinks, key, None);
         }
     }
 
@@ -124,11 +126,11 @@ impl Mirror {
         }
         objects.into_iter().for_each(|object| self.put(object));
     }
+}
 
-    fn tell(&self, key: &Key, incoming: Option<&Incoming>) {
-        for sink in self.sinks.iter().filter_map(Weak::upgrade) {
-            shielded(key, || sink.set(key, incoming));
-        }
+fn tell(sinks: &[Weak<dyn Sink>], key: &Key, incoming: Option<&Incoming>) {
+    for sink in sinks.iter().filter_map(Weak::upgrade) {
+        shielded(key, || sink.set(key, incoming));
     }
 }
 

@@ -44,9 +44,10 @@ impl<S, K: Eq + Hash> Index<S, K> {
         new: Option<&Arc<Entry<S>>>,
         terms: impl Fn(&Entry<S>) -> I,
     ) {
+        let [old_terms, new_terms] = [old, new].map(|entry| Vec::from_iter(entry.into_iter().flat_map(|it| terms(it))));
         let mut buckets = self.buckets.write();
-        if let Some(old) = old {
-            for term in terms(old) {
+        if let Some(old) = old.filter(|_| old_terms != new_terms) {
+            for term in old_terms {
                 let Some(bucket) = buckets.get_mut(&term) else { continue };
                 bucket.remove(&old.key);
                 if bucket.is_empty() {
@@ -55,7 +56,7 @@ impl<S, K: Eq + Hash> Index<S, K> {
             }
         }
         if let Some(new) = new {
-            for term in terms(new) {
+            for term in new_terms {
                 buckets.entry(term).or_default().insert(new.key.clone(), new.clone());
             }
         }

@@ -134,8 +134,8 @@ impl Slot<'_> {
         let restarts = |name: &str| {
             self.spec.resize_policy.iter().any(|it| it.resource_name == name && it.restart_policy == "RestartContainer")
         };
-        let (actual, granted) = (self.size_of(run).0, Size::of(&self.spec.resources).0);
-        RESIZABLE.into_iter().enumerate().any(|(at, name)| actual[at] != granted[at] && restarts(name))
+        let differs = |at: usize| self.size_of(run).0[at] != Size::of(&self.spec.resources).0[at];
+        RESIZABLE.into_iter().enumerate().any(|(at, name)| restarts(name) && differs(at))
     }
 }
 

@@ -16,10 +16,13 @@ use crate::{Error, cleanup, spec};
 pub async fn run(context: Arc<PodContext>, pod: Arc<Pod>, step: Step, ending: CancellationToken) -> Outcome {
     let (event, result) = match step {
         Step::Start(launch) => {
-            let result = launch::run(&context, &pod, &launch, &ending).await;
+            // Boxed, since it is large and a spawn moves its future several times.
+            let result = Box::pin(launch::run(&context, &pod, &launch, &ending)).await;
             return result.map_or_else(Outcome::StepFailed, |()| Outcome::StepDone);
         }
-        Step::StartSandbox { attempt } => ("FailedCreatePodSandBox", start_sandbox(&context, &pod, attempt).await),
+        Step::StartSandbox { attempt } => {
+            ("FailedCreatePodSandBox", Box::pin(start_sandbox(&context, &pod, attempt)).await)
+        }
         Step::Connect(sandbox) => match connect(&context, &sandbox).await {
             Ok(addresses) => return Outcome::Connected(sandbox, addresses),
             Err(error) => ("FailedCreatePodSandBox", Err(error.to_string())),
@@ -30,7 +33,7 @@ pub async fn run(context: Arc<PodContext>, pod: Arc<Pod>, step: Step, ending: Ca
         }
         Step::RemoveContainer(id) => ("FailedSync", text(remove_container(&context, &id).await)),
         Step::RemoveSandbox(id) => ("FailedSync", text(remove_sandbox(&context, &id).await)),
-        Step::Release => ("FailedKillPod", text(cleanup::release_pod(&context.node, context.uid()).await)),
+        Step::Release => ("FailedKillPod", text(Box::pin(cleanup::release_pod(&context.node, context.uid())).await)),
     };
     match result {
         Ok(()) => Outcome::StepDone,
