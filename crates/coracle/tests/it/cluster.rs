@@ -12,7 +12,7 @@ pub use coracle_testkit::eventually;
 use coracle_testkit::{Containerd, in_suite};
 use http::{HeaderMap, Request};
 use http_body_util::BodyExt;
-use rustix::process::{Pid, Signal, geteuid, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, geteuid, kill_process, setrlimit};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -27,6 +27,11 @@ pub fn unprivileged(test: impl Future<Output = ()>) {
 /// Runs a test on a private machine, or says that it was left out for want of root.
 pub fn privileged(test: impl Future<Output = ()>) {
     coracle_testkit::isolated(|_| block_on(test));
+}
+
+/// For this process and the cluster that it starts.
+pub fn allow_descriptors(most: u64) {
+    setrlimit(Resource::Nofile, Rlimit { current: Some(most / 2), maximum: Some(most) }).expect("a lower limit");
 }
 
 pub fn block_on(test: impl Future<Output = ()>) {

@@ -2,7 +2,7 @@
 
 mod peers;
 
-use std::net::TcpListener;
+use std::{net::TcpListener, pin::pin, time::Duration};
 
 use coracle_api::{
     Kind,
@@ -18,11 +18,14 @@ use http_body_util::Full;
 use hyper_util::rt::TokioIo;
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use self::peers::{backend, get, outcome, over_http1, over_http2, plain, secure};
 use crate::{
-    cluster::{eventually, privileged},
+    cluster::{allow_descriptors, eventually, privileged},
     node::Bench,
 };
 
@@ -173,5 +176,33 @@ fn the_ports_are_held_only_while_the_class_has_an_ingress() {
         bench.restart(&["--without", "ingress"]);
         let classes = bench.cluster.client().api::<IngressClass>("");
         eventually("the class is gone", async || classes.get_opt("coracle").await.ok()?.is_none().then_some(())).await;
+    });
+}
+
+#[test]
+fn large_headers_are_refused_and_a_connection_past_the_limit_waits() {
+    privileged(async {
+        allow_descriptors(512);
+        let bench = Bench::start();
+        service(&bench, "web", "http").await;
+        ingress(&bench, "web", "web.test", "").await;
+        until_status("web.test", 200).await;
+        for (kib, expected) in [(63, "200"), (65, "431")] {
+            let head = format!("GET / HTTP/1.1\r\nhost: web.test\r\npadding: {}", "x".repeat(kib << 10));
+            let (mut stream, mut answer) = (plain().await.unwrap(), [0; "HTTP/1.1 200".len()]);
+            let end = if expected == "200" { "\r\n\r\n" } else { "" };
+            stream.write_all((head + end).as_bytes()).await.unwrap();
+            stream.read_exact(&mut answer).await.unwrap();
+            assert_eq!(String::from_utf8_lossy(&answer), format!("HTTP/1.1 {expected}"));
+        }
+
+        let mut crowd = Vec::new();
+        for _ in 0..512 / 6 {
+            crowd.push(plain().await.unwrap());
+        }
+        let mut late = pin!(get("web.test", "/"));
+        assert!(timeout(Duration::from_millis(300), &mut late).await.is_err());
+        crowd.pop();
+        assert_eq!(late.await["status"], 200);
     });
 }

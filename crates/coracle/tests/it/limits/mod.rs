@@ -2,13 +2,20 @@
 
 mod script;
 
+use std::sync::Arc;
+
 use coracle_api::yaml;
 use coracle_testkit::soak;
 use http::Request;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde::{Deserialize, de::DeserializeOwned};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+use tokio_rustls::TlsConnector;
 
-use self::script::{Server, TICK, run_capped};
+use self::script::{Server, TICK, run_capped, run_capped_with};
 use crate::cluster::send;
 
 /// Ten times the input may take this many times the CPU. Sorting and caches need some room; a square would take 100.
@@ -77,20 +84,52 @@ fn no_part_of_a_request_multiplies_another() {
     });
 }
 
+#[test]
+fn a_body_that_stalls_is_given_up() {
+    run_capped(async |server| {
+        let kubeconfig = server.cluster.kubeconfig();
+        let mut tls = kubeconfig.client_config().unwrap();
+        tls.alpn_protocols.clear();
+        let socket = TcpStream::connect(kubeconfig.server.trim_start_matches("https://")).await.unwrap();
+        let connecting = TlsConnector::from(Arc::new(tls)).connect("localhost".try_into().unwrap(), socket);
+        let (mut stream, mut answer) = (connecting.await.unwrap(), [0; "HTTP/1.1 504".len()]);
+        let path = format!("/api/v1/namespaces?timeout={}", soak("1s", "1h"));
+        stream.write_all(format!("POST {path} HTTP/1.1\r\ncontent-length: 2\r\n\r\n{{").as_bytes()).await.unwrap();
+        stream.read_exact(&mut answer).await.unwrap();
+        assert_eq!(String::from_utf8_lossy(&answer), "HTTP/1.1 504");
+    });
+}
+
 /// The short form only keeps the scripts working.
+async fn measure_growth(server: &mut Server, Sized { what, size, script }: Sized) {
+    server.run(&what, &script, 3).await;
+    if soak(true, false) {
+        return;
+    }
+    let (usual, tenfold) = (server.run(&what, &script, size).await, server.run(&what, &script, 10 * size).await);
+    let growth = tenfold.cpu.div_duration_f64(usual.cpu + TICK);
+    println!("{what}: {usual} for {size}, {tenfold} for ten times that, {growth:.1} times the CPU");
+    server.expect(growth <= MOST_GROWTH, format!("{what}: {growth:.1} times the CPU"));
+}
+
 #[test]
 fn cost_grows_no_faster_than_the_input() {
     run_capped(async |server| {
-        for Sized { what, size, script } in cases("growth") {
-            server.run(&what, &script, 3).await;
-            if soak(true, false) {
-                continue;
-            }
-            let (usual, tenfold) =
-                (server.run(&what, &script, size).await, server.run(&what, &script, 10 * size).await);
-            let growth = tenfold.cpu.div_duration_f64(usual.cpu + TICK);
-            println!("{what}: {usual} for {size}, {tenfold} for ten times that, {growth:.1} times the CPU");
-            server.expect(growth <= MOST_GROWTH, format!("{what}: {growth:.1} times the CPU"));
+        for case in cases("growth") {
+            measure_growth(server, case).await;
+        }
+    });
+}
+
+/// Simulated nodes plan and report as real ones do.
+#[test]
+fn cost_grows_no_faster_than_a_pod_that_is_placed_and_run() {
+    const LIFE: &str = "UNTIL-NONE ~/pods?fieldSelector=status.phase!=Running\nDELETE ~/pods\nUNTIL-NONE ~/pods?";
+    run_capped_with(&["--without", "node", "--simulate", "10"], async |server| {
+        for Sized { what, size, script: spec } in cases("pods") {
+            let create = format!(r#"POST ~/pods {{"metadata":{{"generateName":"a"}},"spec":{{{}}}}}"#, spec.trim());
+            let script = format!("{create}\n").repeat(soak(1, 10)) + LIFE;
+            measure_growth(server, Sized { what, size, script }).await;
         }
     });
 }

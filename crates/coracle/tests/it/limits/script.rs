@@ -2,6 +2,7 @@
 //!
 //! Each line is `VERB PATH BODY`, and one that starts with a space goes on with the line before. It must succeed, or
 //! give the code that stands before it. `VERB@alice` is sent as that user, and [`request`] lists the verbs.
+//! `UNTIL-NONE` waits for a list to be empty.
 //!
 //! `<[x]>` is `x` as often as the size says, with commas between, and `<(x)>` the same without. In them `$i` counts
 //! from 1. `$name` is a name that no other run has, and a namespace of it exists. The tables have the rest.
@@ -47,7 +48,7 @@ const SET_UP: &str = r#"POST /api/v1/namespaces {"metadata":{"name":"$name"}}
 POST ~/serviceaccounts {"metadata":{"name":"default"}}"#;
 
 pub struct Server {
-    cluster: Cluster,
+    pub cluster: Cluster,
     pub client: kube::Client,
     runs: usize,
     faults: Vec<String>,
@@ -68,8 +69,12 @@ impl fmt::Display for Outcome {
 
 /// Runs a test against a server of its own, and fails it at the end for all that was not as expected.
 pub fn run_capped(test: impl AsyncFnOnce(&mut Server)) {
+    run_capped_with(SERVER_ONLY, test);
+}
+
+pub fn run_capped_with(flags: &[&str], test: impl AsyncFnOnce(&mut Server)) {
     let test = async {
-        let cluster = Cluster::start(SERVER_ONLY);
+        let cluster = Cluster::start(flags);
         let mut server = Server { client: cluster.kube().await, cluster, runs: 0, faults: Vec::new() };
         server.cap(Resource::Data, MEMORY_CAP);
         test(&mut server).await;
@@ -95,7 +100,8 @@ impl Server {
 
     pub async fn try_run(&mut self, what: &str, script: &str, size: usize) -> Outcome {
         self.runs += 1;
-        assert_eq!(self.play(SET_UP, 0).await, None);
+        // A controller may have made the account already.
+        assert!(matches!(self.play(SET_UP, 0).await, None | Some((409, _))));
         // This sets the peak of resident memory to what is held now.
         fs::write(self.fact("clear_refs"), "5").expect("the server runs");
         let before = self.cpu();
@@ -125,6 +131,12 @@ impl Server {
     async fn play(&self, script: &str, size: usize) -> Option<(u16, String)> {
         let mut last = Value::Null;
         for line in script.replace("\n ", " ").lines() {
+            if let Some(path) = line.strip_prefix("UNTIL-NONE ") {
+                let list = || request(&self.expand(&format!("GET {path}&limit=1"), 0), &last);
+                eventually(line, async || send(&self.client, list()).await.body["items"][0].is_null().then_some(()))
+                    .await;
+                continue;
+            }
             let coded = line.split_once(' ').and_then(|(code, rest)| Some((Some(code.parse::<u16>().ok()?), rest)));
             let (wanted, line) = coded.unwrap_or((None, line));
             let Answer { code, body, .. } = send(&self.client, request(&self.expand(line, size), &last)).await;

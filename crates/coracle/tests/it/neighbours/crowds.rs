@@ -1,15 +1,18 @@
 //! Clients that keep too much open, and a process that has run out of descriptors.
 
-use std::{fs, net::Ipv4Addr};
+use std::{
+    fs,
+    net::{Ipv4Addr, TcpListener},
+};
 
 use coracle_api::{Kind, core::ConfigMap};
 use coracle_client::Selection;
 use coracle_testkit::soak;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use http::Request;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachParams;
-use rustix::process::{Resource, Rlimit, prlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, prlimit};
 use serde_json::Value;
 use tokio::{
     io::AsyncReadExt,
@@ -17,17 +20,12 @@ use tokio::{
 };
 
 use crate::{
-    cluster::{Cluster, SERVER_ONLY, eventually, privileged},
+    cluster::{Cluster, SERVER_ONLY, allow_descriptors, eventually, privileged},
     node::{Bench, IDLE},
     outside::Api,
 };
 
 const NODE_PORT: u16 = 10250;
-
-/// For this process and the cluster that it starts.
-fn allow_descriptors(most: u64) {
-    setrlimit(Resource::Nofile, Rlimit { current: Some(most / 2), maximum: Some(most) }).expect("a lower limit");
-}
 
 fn api_port(cluster: &Cluster) -> u16 {
     cluster.kubeconfig().server.rsplit(':').next().and_then(|port| port.parse().ok()).expect("a port")
@@ -73,6 +71,24 @@ fn one_address_gets_half_of_the_connections_and_one_user_half_of_the_streams() {
         assert_eq!(api.ask_with("GET ~/pods/web/log", &other, Value::Null).await.body, "up\n");
         commands.pop().unwrap().abort();
         bench.until_logged("web", "up").await;
+    });
+}
+
+#[test]
+fn one_pod_gets_half_of_the_forwarded_connections() {
+    const ALLOWED: usize = 512 / 32;
+    privileged(async {
+        allow_descriptors(512);
+        let bench = Bench::start();
+        bench.run("web", IDLE, "", "hostNetwork: true").await;
+        bench.until_phase("web", "Running").await;
+        let listeners = [(); ALLOWED + 1].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let ports = listeners.each_ref().map(|listener| listener.local_addr().unwrap().port());
+
+        let pods = kube::Api::<Pod>::default_namespaced(bench.cluster.kube().await);
+        let mut forwarder = pods.portforward("web", &ports).await.unwrap();
+        let (refusal, ..) = select_all(ports.map(|port| Box::pin(forwarder.take_error(port).unwrap()))).await;
+        assert!(refusal.as_ref().is_some_and(|it| it.contains("has 16 open commands and forwarded")), "{refusal:?}");
     });
 }
 
