@@ -136,8 +136,9 @@ fn check_ownership(input: &[u8]) {
             live = Some(sent);
         } else if let Ok(applied) = writer.apply(&blank, live.as_ref(), entries.clone(), &sent, step["force"] == true) {
             let again = writer.apply(&blank, Some(&applied.object), applied.entries.clone(), &sent, false);
-            // A null asks for nothing, so what stands in its place may be another's.
-            assert!(again.is_ok() || sent.to_string().contains("null"), "{again:?}");
+            // A null asks for nothing, so what stands in its place may be another's. The server rewrites kubectl's note.
+            let is_excused = ["null", "last-applied-configuration"].iter().any(|text| sent.to_string().contains(text));
+            assert!(again.is_ok() || is_excused, "{again:?}");
             (live, entries) = (Some(applied.object), applied.entries);
         }
         check_entries(&entries, api_version);
