@@ -1,6 +1,9 @@
 //! Remembers answers that are costly to get. Reads take no lock that all keys share.
 
 use std::{
+    any::Any,
+    marker::PhantomData,
+    pin::{Pin, pin},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -23,24 +26,39 @@ pub struct Kept<V> {
     pub bytes: usize,
 }
 
-pub struct Memo<V>(Cache<Key, Kept<V>>);
+/// The cache is compiled to a quarter of a megabyte for each type that it holds, so all memos give it this one.
+type Erased = Arc<dyn Any + Send + Sync>;
 
-impl<V: Clone + Send + Sync + 'static> Default for Memo<V> {
+pub struct Memo<V, E>(Cache<Key, Kept<Erased>>, PhantomData<(V, E)>);
+
+impl<V, E> Default for Memo<V, E> {
     fn default() -> Self {
-        let weigh = |_: &Key, kept: &Kept<V>| (ENTRY_BYTES + kept.bytes).try_into().unwrap_or(u32::MAX);
-        Self(Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).expire_after(OwnLifetime).build())
+        Self(new_cache(), PhantomData)
     }
 }
 
-impl<V: Clone + Send + Sync + 'static> Memo<V> {
+impl<V: Clone + Send + Sync + 'static, E: Send + Sync + 'static> Memo<V, E> {
     /// Those who ask the same question at the same time share one `ask`. A failure is not remembered.
-    pub async fn recall<E: Send + Sync + 'static>(
+    pub async fn recall(
         &self,
         question: &[&[u8]],
-        ask: impl Future<Output = Result<Kept<V>, E>>,
+        ask: impl Future<Output = Result<Kept<V>, E>> + Send,
     ) -> Result<V, Arc<E>> {
-        self.0.try_get_with(key(question), ask).await.map(|kept| kept.value)
+        const SAME: &str = "a memo holds only its own types";
+        let ask: Pin<&mut (dyn Future<Output = _> + Send)> = pin!(async {
+            let Kept { value, lifetime, bytes } = ask.await.map_err(|failure| Arc::new(failure) as Erased)?;
+            Ok::<_, Erased>(Kept { value: Arc::new(value) as Erased, lifetime, bytes })
+        });
+        match self.0.try_get_with(key(question), ask).await {
+            Ok(kept) => Ok(kept.value.downcast_ref::<V>().expect(SAME).clone()),
+            Err(failure) => Err(Erased::clone(&failure).downcast().expect(SAME)),
+        }
     }
+}
+
+fn new_cache() -> Cache<Key, Kept<Erased>> {
+    let weigh = |_: &Key, kept: &Kept<Erased>| (ENTRY_BYTES + kept.bytes).try_into().unwrap_or(u32::MAX);
+    Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).expire_after(OwnLifetime).build()
 }
 
 fn key(parts: &[&[u8]]) -> Key {
@@ -68,7 +86,7 @@ impl<V> Expiry<Key, Kept<V>> for OwnLifetime {
 mod tests {
     use super::*;
 
-    async fn recall(memo: &Memo<u32>, question: &[&[u8]], answer: Option<u32>, lifetime: Duration) -> Option<u32> {
+    async fn recall(memo: &Memo<u32, ()>, question: &[&[u8]], answer: Option<u32>, lifetime: Duration) -> Option<u32> {
         memo.recall(question, async { answer.map(|value| Kept { value, lifetime, bytes: 1 << 20 }).ok_or(()) })
             .await
             .ok()

@@ -73,7 +73,7 @@ pub struct Webhook {
     on_failure: FailurePolicy,
     allowed_lifetime: Duration,
     refused_lifetime: Duration,
-    decisions: Memo<Decision>,
+    decisions: Memo<Decision, String>,
 }
 
 impl Webhook {

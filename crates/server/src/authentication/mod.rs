@@ -29,7 +29,7 @@ type Verified = (Arc<Signed>, Arc<Caller>);
 pub struct Authenticator {
     configuration: Configuration,
     webhook: Option<TokenWebhook>,
-    signed: Memo<Verified>,
+    signed: Memo<Verified, TokenError>,
 }
 
 #[derive(Clone)]

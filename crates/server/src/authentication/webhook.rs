@@ -20,7 +20,7 @@ const LIFETIME: Duration = Duration::from_mins(2);
 
 pub struct TokenWebhook {
     reviewer: Reviewer,
-    answers: Memo<Result<Holder, Rejection>>,
+    answers: Memo<Result<Holder, Rejection>, String>,
 }
 
 impl TokenWebhook {

@@ -54,7 +54,7 @@ struct IssuerSettings {
 #[derive(Default)]
 pub struct Issuers {
     issuers: Vec<Issuer>,
-    holders: Memo<Arc<Caller>>,
+    holders: Memo<Arc<Caller>, Rejection>,
 }
 
 struct Issuer {
