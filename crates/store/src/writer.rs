@@ -22,7 +22,8 @@ fn patience(writers: usize) -> Option<Duration> {
         ..=1 => None,
         2 => Some(Duration::from_millis(1)),
         3 => Some(Duration::from_millis(3)),
-        4.. => Some(Duration::from_millis(5)),
+        4..8 => Some(Duration::from_millis(5)),
+        8.. => Some(Duration::from_millis(10)),
     }
 }
 
