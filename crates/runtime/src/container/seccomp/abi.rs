@@ -36,7 +36,7 @@ pub struct Machine {
 
 impl Machine {
     pub fn this() -> Result<Self> {
-        let x86 = Abi { name: "SCMP_ARCH_X86", id: 3 | LITTLE_ENDIAN, number: x86_number };
+        let x86 = Abi { name: "SCMP_ARCH_X86", id: 3 | LITTLE_ENDIAN, number: tables::x86 };
         let arm = Abi { name: "SCMP_ARCH_ARM", id: 40 | LITTLE_ENDIAN, number: arm_number };
         let (name, abi, elf_machine, narrow) = match std::env::consts::ARCH {
             "x86_64" => ("amd64", "SCMP_ARCH_X86_64", 62, Some(x86)),
@@ -47,23 +47,44 @@ impl Machine {
             "s390x" => ("s390x", "SCMP_ARCH_S390X", 22, None),
             other => bail!("seccomp is not supported on {other}"),
         };
-        let native = Abi { name: abi, id: elf_machine | WIDE | LITTLE_ENDIAN, number: native_number };
+        let native = Abi { name: abi, id: elf_machine | WIDE | LITTLE_ENDIAN, number: tables::native };
         Ok(Self { name, native, narrow })
     }
 }
 
-fn native_number(name: &str) -> Option<u32> {
-    let name = if cfg!(target_arch = "aarch64") && name == "newfstatat" { "fstatat" } else { name };
-    name.parse().ok().map(|call: syscalls::Sysno| call as u32)
+#[cfg(not(any(target_arch = "powerpc64", target_arch = "s390x")))]
+mod tables {
+    pub fn native(name: &str) -> Option<u32> {
+        let name = if cfg!(target_arch = "aarch64") && name == "newfstatat" { "fstatat" } else { name };
+        name.parse().ok().map(|call: syscalls::Sysno| call as u32)
+    }
+
+    pub fn x86(name: &str) -> Option<u32> {
+        name.parse().ok().map(|call: syscalls::x86::Sysno| call as u32)
+    }
+
+    pub fn arm(name: &str) -> Option<u32> {
+        name.parse().ok().map(|call: syscalls::arm::Sysno| call as u32)
+    }
 }
 
-fn x86_number(name: &str) -> Option<u32> {
-    name.parse().ok().map(|call: syscalls::x86::Sysno| call as u32)
+/// Here `syscalls` needs a nightly compiler. The other crate does not serve everywhere, since it renames 32-bit calls.
+#[cfg(any(target_arch = "powerpc64", target_arch = "s390x"))]
+mod tables {
+    pub use self::{foreign as arm, foreign as x86};
+
+    pub fn native(name: &str) -> Option<u32> {
+        (0..1024).find(|&number| syscall_numbers::native::sys_call_name(number.into()) == Some(name))
+    }
+
+    pub fn foreign(_: &str) -> Option<u32> {
+        None
+    }
 }
 
 fn arm_number(name: &str) -> Option<u32> {
     let private = || Some(ARM_PRIVATE + place("breakpoint cacheflush usr26 usr32 set_tls get_tls", name)?);
-    name.parse().ok().map(|call: syscalls::arm::Sysno| call as u32).or_else(private)
+    tables::arm(name).or_else(private)
 }
 
 /// The call through which some ABIs also offer this one, and how its first argument selects it.
