@@ -202,7 +202,10 @@ mod tests {
         for size in 1..=LARGEST {
             let class = Class::of_size(size);
             assert_eq!(class.index, last.index + usize::from(size > last.size), "{size}");
-            assert!(class.size % ALIGNMENT == 0 && (size..=size + (size / 4).max(15)).contains(&class.size), "{size}");
+            assert!(
+                class.size.is_multiple_of(ALIGNMENT) && (size..=size + (size / 4).max(15)).contains(&class.size),
+                "{size}"
+            );
             assert!(class.index != last.index || class.size == last.size, "{size}");
             last = class;
         }
