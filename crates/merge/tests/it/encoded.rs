@@ -20,7 +20,7 @@ impl Variations {
         for field in r#type.fields.iter().filter(|field| field.name != "managedFields" && depth < DEEPEST) {
             let was_there = earlier.get(field.name).is_some();
             if let Some(inner) = field.inlined() {
-                members.append(self.message(inner, earlier, depth + 1).as_object_mut().unwrap());
+                members.append(self.message(inner, earlier, depth + 1).as_object_mut().expect("an object"));
             } else if self.0.random_bool(if was_there { 0.9 } else { 0.9 / (depth + 1) as f64 }) {
                 members.insert(field.name.into(), self.field(field, &earlier[field.name], depth));
             }
@@ -57,14 +57,14 @@ impl Variations {
             FieldType::Bool => json!([false, true]),
             FieldType::Int32 | FieldType::Int64 | FieldType::Double => json!([0, -1, 80]),
         };
-        let fresh = choices.as_array().unwrap().choose(&mut self.0).unwrap();
+        let fresh = choices.as_array().and_then(|all| all.choose(&mut self.0)).expect("a choice");
         if earlier.is_null() || self.0.random_bool(0.2) { fresh } else { earlier }.clone()
     }
 }
 
 fn read(r#type: &'static MessageType, sent: &Value) -> Box<dyn AnyKind> {
-    let mut object = r#type.blank().unwrap();
-    json::read_value_into(&mut *object, sent).unwrap();
+    let mut object = r#type.blank().expect("a kind");
+    json::read_value_into(&mut *object, sent).expect("a valid object");
     object
 }
 
