@@ -1,6 +1,6 @@
 //! The form in which objects are stored, watched and cached.
 
-use std::{fmt, num::ParseIntError, str::FromStr, sync::Arc};
+use std::{fmt, hint::black_box, num::ParseIntError, str::FromStr, sync::Arc};
 
 use crate::{
     AnyKind, DecodeError, Described, Time,
@@ -42,6 +42,7 @@ pub struct Object(Arc<[u8]>);
 
 const REVISION_BYTES: usize = size_of::<u64>();
 const METADATA: u32 = 1;
+const CACHE_LINE_BYTES: usize = 64;
 
 /// The protobuf numbers of `ObjectMeta`.
 mod number {
@@ -107,6 +108,11 @@ impl Object {
         &self.0[REVISION_BYTES..]
     }
 
+    /// Has the processor fetch all its bytes at once. Reading the fields of a cold object waits for each cache line in turn.
+    pub fn preload(&self) {
+        black_box(self.0.chunks(CACHE_LINE_BYTES).fold(0, |seen, line| seen | line[0]));
+    }
+
     pub fn revision(&self) -> Revision {
         Revision(self.0.first_chunk().copied().map_or(0, u64::from_le_bytes))
     }
@@ -126,12 +132,14 @@ impl Object {
 
     /// Every kind can also be decoded as `PartialObjectMetadata`.
     pub fn decode<K: Described>(&self) -> Result<K, DecodeError> {
+        self.preload();
         let mut kind = K::default();
         protobuf::decode_canonical_into(&mut kind, self.bytes())?;
         Ok(kind)
     }
 
     pub fn decode_as(&self, r#type: &'static MessageType) -> Result<Box<dyn AnyKind>, DecodeError> {
+        self.preload();
         let mut kind = blank(r#type)?;
         protobuf::decode_canonical_into(&mut *kind, self.bytes())?;
         Ok(kind)

@@ -103,7 +103,12 @@ impl Renderer {
     ) -> (&'static MessageType, Cow<'a, [u8]>) {
         match self.format.projection {
             Projection::Metadata => (PartialObjectMetadata::TYPE, metadata_only(object).into()),
-            Projection::Whole | Projection::Table => (r#type, object.bytes().into()),
+            Projection::Whole | Projection::Table => {
+                if self.format.encoding != Encoding::Protobuf {
+                    object.preload();
+                }
+                (r#type, object.bytes().into())
+            }
         }
     }
 
