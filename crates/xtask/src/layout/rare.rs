@@ -15,7 +15,7 @@ use clap::Args;
 use super::{Function, functions, matches, trace, words, write_list};
 
 /// Each pattern slows the linker, so it must move this much.
-const LEAST_BYTES: u64 = 3 << 10;
+const LEAST_BYTES: u64 = 2 << 10;
 /// Pairs are made of a name's first words. Later ones mostly name type arguments.
 const PAIRED_WORDS: usize = 7;
 /// Shorter ones could turn up in the hashes of another build.
