@@ -8,7 +8,11 @@ use crate::{
 };
 
 pub fn generate(table: &Table) -> String {
-    let messages: String = table.messages.iter().map(|(name, facts)| message(name, facts)).collect();
+    let (mut messages, mut field_count) = (String::new(), 0);
+    for (name, facts) in &table.messages {
+        messages += &message(name, facts, field_count);
+        field_count += facts.own_fields().count();
+    }
     let names = joined(table.messages.keys(), |name| format!("&{}", static_name(name)));
     let resources = joined(&table.resources, resource);
     let (version, message_count, resource_count) = (&table.version, table.messages.len(), table.resources.len());
@@ -16,6 +20,7 @@ pub fn generate(table: &Table) -> String {
         "{messages}
         /// The Kubernetes release that the table describes.
         pub const KUBERNETES_VERSION: &str = {version:?};
+        pub(crate) const FIELD_COUNT: u16 = {field_count};
         /// Every message, ordered by name.
         pub static MESSAGES: [&MessageType; {message_count}] = [{names}];
         /// Every resource, in discovery's order of preference.
@@ -35,14 +40,13 @@ fn json(value: &Option<Value>) -> Option<String> {
     value.as_ref().map(Value::to_string)
 }
 
-fn message(name: &str, facts: &Message) -> String {
+fn message(name: &str, facts: &Message, fields_before: usize) -> String {
     let Message { api_version, json_only, openapi, .. } = facts;
     let (item, count) = (static_name(name), facts.own_fields().count());
     format!(
         "pub(crate) static {item}: MessageType = MessageType {{ name: {name:?}, kind: {:?}, \
          api_version: {api_version:?}, form: {}, json_only: {json_only}, openapi: {openapi}, map_type: {}, \
-         unions: {:?}, fields: &{item}_FIELDS, \
-         outline: Outline {{ briefs: &briefs(&{item}_FIELDS), keys: &keys(&{item}_FIELDS) }} }};
+         unions: {:?}, fields: &{item}_FIELDS, fields_before: {fields_before} }};
          static {item}_FIELDS: [Field; {count}] = [\n{}];\n",
         short(name),
         optional("Form", &facts.form),

@@ -8,7 +8,6 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use serde_json::{Map, Value};
 
-use crate::json::outline::{Outline, briefs, keys};
 use crate::meta::ObjectMeta;
 use crate::reflect::{Plain, Slot};
 use crate::table::{Field, FieldType, MessageType, Resource, Shape, Subresource};
@@ -99,8 +98,6 @@ pub(crate) static FIELDS: [Field; 2] = [
     field("", CONTENT, FieldType::Any, true),
 ];
 
-const OUTLINE: Outline = Outline { briefs: &briefs(&FIELDS), keys: &keys(&FIELDS) };
-
 /// What discovery says of one version of a custom resource.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Description {
@@ -186,7 +183,7 @@ impl Interned {
             map_type: None,
             unions: None,
             fields: &FIELDS,
-            outline: OUTLINE,
+            fields_before: crate::table::FIELD_COUNT,
         });
         self.types.insert((api_version, kind), message);
         message

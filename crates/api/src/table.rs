@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use crate::{
-    AnyKind, Custom, custom,
-    json::outline::{Outline, briefs, keys},
-};
+use crate::{AnyKind, Custom, custom};
 
 include!(concat!(env!("OUT_DIR"), "/statics.rs"));
 
@@ -55,7 +52,8 @@ pub struct MessageType {
     pub unions: Option<&'static str>,
     /// In JSON's order, without `kind` and `apiVersion`.
     pub fields: &'static [Field],
-    pub(crate) outline: Outline,
+    /// How many fields the messages have that come before it in [`MESSAGES`]. Those of custom resources come last.
+    pub(crate) fields_before: u16,
 }
 
 #[derive(Debug)]
@@ -152,7 +150,8 @@ impl Resource {
     }
 
     pub fn subresource(&self, name: &str) -> Option<&'static Subresource> {
-        self.subresources.iter().find(|subresource| subresource.name == name)
+        // Most requests name none.
+        if name.is_empty() { None } else { self.subresources.iter().find(|subresource| subresource.name == name) }
     }
 
     pub fn allows(&self, verb: &str) -> bool {

@@ -1,6 +1,9 @@
 //! Canonical protobuf, seen as the members that JSON makes of it.
 
-use super::write::{self, Cursor};
+use super::{
+    outline::{Brief, Element, OUTLINE, Span},
+    write::Cursor,
+};
 use crate::{
     table::{Field, MessageType, Shape},
     wire::{Fields, Value},
@@ -17,8 +20,8 @@ pub struct Member<'a> {
 /// An entry for each field of the type, which is `None` if JSON leaves the field out.
 pub fn members<'a>(r#type: &MessageType, canonical: &'a [u8]) -> impl Iterator<Item = Option<Member<'a>>> {
     let mut cursor = Cursor::new(canonical);
-    r#type.outline.briefs.iter().zip(r#type.fields).map(move |(brief, field)| {
-        let bytes = cursor.take_all(brief.number.into());
+    OUTLINE.briefs(Span::of(r#type)).iter().zip(r#type.fields).map(move |(brief, field)| {
+        let bytes = cursor.take_all(brief.number);
         (!bytes.is_empty() || !brief.is_omitted_when_zero).then_some(Member { field, bytes })
     })
 }
@@ -57,11 +60,11 @@ impl<'a> Member<'a> {
 
     /// Writes its value, without the key.
     pub fn write(self, out: &mut Vec<u8>) {
-        write::member(self.field, &mut Cursor::new(self.bytes), out);
+        OUTLINE.value(&Brief::keyless(self.field), &mut Cursor::new(self.bytes), out);
     }
 }
 
 /// Writes one item of a list, or the value of one entry of a map.
 pub fn write_element(field: &Field, value: Value, out: &mut Vec<u8>) {
-    write::element(field, value, out);
+    OUTLINE.element(Element::of(field), value, out);
 }

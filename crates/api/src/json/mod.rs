@@ -1,7 +1,7 @@
 //! Kubernetes' JSON, for any message of the table.
 
 mod member;
-pub(crate) mod outline;
+mod outline;
 mod read;
 mod write;
 

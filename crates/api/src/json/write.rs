@@ -5,43 +5,51 @@ use std::{fmt::Display, io::Write};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::tz::Offset;
 
-use super::outline::Key;
+use super::outline::{Brief, Element, OUTLINE, Outline, Span};
 use crate::{
     Duration, IntOrString, MicroTime, RawJson, Time, scan,
-    table::{Field, FieldType, Form, MessageType, Shape},
+    table::{Field, Form, MESSAGES, MessageType, Shape},
     wire::{self, Fields, Value},
 };
 
 /// Writes a message, with `kind` and `apiVersion` if it has them.
 pub fn write_object(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
-    write_fields(r#type, canonical, &|_| true, out);
+    open_object(r#type, out);
+    OUTLINE.members(Span::of(r#type), canonical, out);
+    out.push(b'}');
 }
 
 /// Like [`write_object`], but with only some of the top-level fields.
 pub fn write_fields(r#type: &MessageType, canonical: &[u8], wanted: &dyn Fn(&Field) -> bool, out: &mut Vec<u8>) {
-    out.push(b'{');
-    if !r#type.api_version.is_empty() {
-        plain_key("kind", out);
-        write_string(r#type.kind.as_bytes(), out);
-        // The one kind that is older than API versions.
-        if r#type.kind != "APIVersions" {
-            plain_key("apiVersion", out);
-            write_string(r#type.api_version.as_bytes(), out);
+    open_object(r#type, out);
+    let mut cursor = Cursor::new(canonical);
+    for (brief, field) in OUTLINE.briefs(Span::of(r#type)).iter().zip(r#type.fields) {
+        if wanted(field) {
+            OUTLINE.member(brief, &mut cursor, out);
+        } else {
+            cursor.take_all(brief.number);
         }
     }
-    members(r#type, canonical, wanted, out);
     out.push(b'}');
 }
 
 /// Writes a message as it stands in another one, such as an item in its list.
 pub fn write_item(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
-    match r#type.form {
-        Some(form) => special(r#type, form, canonical, out),
-        None if r#type.kind == "PartialObjectMetadata" || r#type.is_custom() => write_object(r#type, canonical, out),
-        None => {
-            out.push(b'{');
-            members(r#type, canonical, |_| true, out);
-            out.push(b'}');
+    if r#type.is_custom() {
+        return write_object(r#type, canonical, out);
+    }
+    OUTLINE.element(Element::item(r#type), Value::Bytes(canonical), out);
+}
+
+fn open_object(r#type: &MessageType, out: &mut Vec<u8>) {
+    out.push(b'{');
+    if !r#type.api_version.is_empty() {
+        out.extend_from_slice(br#""kind":"#);
+        write_string(r#type.kind.as_bytes(), out);
+        // The one kind that is older than API versions.
+        if r#type.kind != "APIVersions" {
+            out.extend_from_slice(br#","apiVersion":"#);
+            write_string(r#type.api_version.as_bytes(), out);
         }
     }
 }
@@ -61,12 +69,12 @@ impl<'a> Cursor<'a> {
         Self { number: (tag >> 3) as u32, rest: canonical }
     }
 
-    fn is_at(&self, field: u32) -> bool {
-        self.number == field
+    fn is_at(&self, field: u8) -> bool {
+        self.number == u32::from(field)
     }
 
     #[inline(always)]
-    fn take(&mut self, field: u32) -> Option<Value<'a>> {
+    fn take(&mut self, field: u8) -> Option<Value<'a>> {
         if !self.is_at(field) {
             return None;
         }
@@ -78,116 +86,121 @@ impl<'a> Cursor<'a> {
 
     /// The bytes of all its values.
     #[inline]
-    pub fn take_all(&mut self, field: u32) -> &'a [u8] {
+    pub fn take_all(&mut self, field: u8) -> &'a [u8] {
         let start = self.rest;
         while self.take(field).is_some() {}
         &start[..start.len() - self.rest.len()]
     }
 }
 
-fn members(r#type: &MessageType, canonical: &[u8], wanted: impl Fn(&Field) -> bool, out: &mut Vec<u8>) {
-    let (mut cursor, outline) = (Cursor::new(canonical), &r#type.outline);
-    for ((brief, quoted_name), field) in outline.briefs.iter().zip(outline.keys).zip(r#type.fields) {
-        let number = brief.number.into();
-        if brief.is_omitted_when_zero && !cursor.is_at(number) {
-            continue;
-        }
-        if !wanted(field) {
-            cursor.take_all(number);
-        } else if brief.is_one_string
-            && let Some(text) = cursor.take(number)
-        {
-            key(quoted_name, field, out);
-            write_string(text.bytes(), out);
-        } else if let Some(inner) = field.inlined() {
-            inline_members(inner, cursor.take(number).map_or(&[], Value::bytes), out);
-        } else if field.inline {
-            content(cursor.take(number).map_or(&[], Value::bytes), out);
-        } else {
-            key(quoted_name, field, out);
-            member(field, &mut cursor, out);
+impl Outline {
+    fn members(&self, message: Span, canonical: &[u8], out: &mut Vec<u8>) {
+        let mut cursor = Cursor::new(canonical);
+        for brief in self.briefs(message) {
+            self.member(brief, &mut cursor, out);
         }
     }
-}
 
-fn inline_members(r#type: &MessageType, canonical: &[u8], out: &mut Vec<u8>) {
-    members(r#type, canonical, |_| true, out);
-}
-
-/// The members of a custom object's content, which is compact JSON already.
-fn content(object: &[u8], out: &mut Vec<u8>) {
-    if let [b'{', members @ .., b'}'] = object {
+    #[inline(always)]
+    fn member(&self, brief: &Brief, cursor: &mut Cursor, out: &mut Vec<u8>) {
+        if brief.is_omitted_when_zero && !cursor.is_at(brief.number) {
+            return;
+        }
+        if brief.is_inline {
+            return self.inline(brief.element, cursor.take(brief.number).map_or(&[], Value::bytes), out);
+        }
         comma(out);
-        out.extend_from_slice(members);
+        self.write_key(brief, out);
+        self.value(brief, cursor, out);
     }
-}
 
-pub(super) fn member(field: &Field, cursor: &mut Cursor, out: &mut Vec<u8>) {
-    let is_nil = !cursor.is_at(field.number)
-        && (field.pointer || field.shape != Shape::Single || field.r#type == FieldType::Bytes);
-    match field.shape {
-        _ if is_nil && field.name != "items" => out.extend_from_slice(b"null"),
-        Shape::Single => element(field, cursor.take(field.number).unwrap_or(Value::Varint(0)), out),
-        Shape::List => {
-            out.push(b'[');
-            while let Some(value) = cursor.take(field.number) {
+    fn inline(&self, element: Element, bytes: &[u8], out: &mut Vec<u8>) {
+        match (element, bytes) {
+            (Element::Message(inner), _) => self.members(inner, bytes, out),
+            // A custom object's content is compact JSON already.
+            (_, [b'{', members @ .., b'}']) => {
                 comma(out);
-                element(field, value, out);
+                out.extend_from_slice(members);
             }
-            out.push(b']');
-        }
-        Shape::Map => {
-            out.push(b'{');
-            while let Some(entry) = cursor.take(field.number) {
-                let mut parts = Fields(entry.bytes()).map(|(_, value)| value);
-                comma(out);
-                write_string(parts.next().map_or(&[], Value::bytes), out);
-                out.push(b':');
-                element(field, parts.next().unwrap_or(Value::Varint(0)), out);
-            }
-            out.push(b'}');
+            _ => {}
         }
     }
-}
 
-#[inline(always)]
-pub(super) fn element(field: &Field, value: Value, out: &mut Vec<u8>) {
-    match field.r#type {
-        FieldType::String => write_string(value.bytes(), out),
-        FieldType::Message(inner) if field.name == "volumeClaimTemplates" => write_object(inner, value.bytes(), out),
-        FieldType::Message(inner) => write_item(inner, value.bytes(), out),
-        FieldType::Int32 | FieldType::Int64 => integer(value.bits().cast_signed(), out),
-        FieldType::Bool => out.extend_from_slice(if value.bits() == 0 { b"false" } else { b"true" }),
-        FieldType::Bytes => quoted(BASE64_STANDARD.encode(value.bytes()), out),
-        FieldType::Double => double(f64::from_bits(value.bits()), out),
-        FieldType::Any => out.extend_from_slice(b"null"),
-    }
-}
-
-fn special(r#type: &MessageType, form: Form, canonical: &[u8], out: &mut Vec<u8>) {
-    let first = || Fields(canonical).get(1).map_or(&[][..], Value::bytes);
-    let has_second = || Fields(canonical).get(2).is_some();
-    let only = |index: usize, out: &mut Vec<u8>| {
-        let (field, mut cursor) = (&r#type.fields[index], Cursor::new(canonical));
-        r#type.fields[..index].iter().for_each(|earlier| _ = cursor.take(earlier.number));
-        member(field, &mut cursor, out);
-    };
-    match form {
-        Form::Time | Form::MicroTime | Form::Raw | Form::Items if canonical.is_empty() => {
-            out.extend_from_slice(b"null")
+    #[inline(always)]
+    pub(super) fn value(&self, brief: &Brief, cursor: &mut Cursor, out: &mut Vec<u8>) {
+        match brief.shape {
+            _ if !cursor.is_at(brief.number) && brief.is_nullable => out.extend_from_slice(b"null"),
+            Shape::Single => self.element(brief.element, cursor.take(brief.number).unwrap_or(Value::Varint(0)), out),
+            Shape::List => self.list(brief, cursor, out),
+            Shape::Map => self.map(brief, cursor, out),
         }
-        Form::Time => quoted_time(Time::read(canonical).unwrap_or_default(), out),
-        Form::MicroTime => quoted(MicroTime::read(canonical).unwrap_or_default(), out),
-        Form::Duration => quoted(Duration::read(canonical).unwrap_or_default(), out),
-        Form::Quantity => write_string(if canonical.is_empty() { b"0" } else { first() }, out),
-        Form::IntOrString => match IntOrString::read(canonical).unwrap_or_default() {
-            IntOrString::Int(number) => integer(number.into(), out),
-            IntOrString::String(text) => write_string(text.as_bytes(), out),
-        },
-        Form::Raw => RawJson::write_compact(first(), out),
-        Form::Items => only(0, out),
-        Form::SchemaOrArray | Form::SchemaOrStrings | Form::SchemaOrBool => only(usize::from(has_second()), out),
-        Form::Envelope => out.extend_from_slice(b"null"),
+    }
+
+    fn list(&self, brief: &Brief, cursor: &mut Cursor, out: &mut Vec<u8>) {
+        out.push(b'[');
+        while let Some(value) = cursor.take(brief.number) {
+            comma(out);
+            self.element(brief.element, value, out);
+        }
+        out.push(b']');
+    }
+
+    fn map(&self, brief: &Brief, cursor: &mut Cursor, out: &mut Vec<u8>) {
+        out.push(b'{');
+        while let Some(entry) = cursor.take(brief.number) {
+            let mut parts = Fields(entry.bytes()).map(|(_, value)| value);
+            comma(out);
+            write_string(parts.next().map_or(&[], Value::bytes), out);
+            out.push(b':');
+            self.element(brief.element, parts.next().unwrap_or(Value::Varint(0)), out);
+        }
+        out.push(b'}');
+    }
+
+    #[inline(always)]
+    pub(super) fn element(&self, element: Element, value: Value, out: &mut Vec<u8>) {
+        match element {
+            Element::String => write_string(value.bytes(), out),
+            Element::Message(inner) => {
+                out.push(b'{');
+                self.members(inner, value.bytes(), out);
+                out.push(b'}');
+            }
+            Element::Object(at) => write_object(MESSAGES[usize::from(at)], value.bytes(), out),
+            Element::Special(form, inner) => self.special(form, inner, value.bytes(), out),
+            Element::Integer => integer(value.bits().cast_signed(), out),
+            Element::Bool => out.extend_from_slice(if value.bits() == 0 { b"false" } else { b"true" }),
+            Element::Bytes => base64(value.bytes(), out),
+            Element::Double => double(f64::from_bits(value.bits()), out),
+            Element::Any => out.extend_from_slice(b"null"),
+        }
+    }
+
+    fn special(&self, form: Form, message: Span, canonical: &[u8], out: &mut Vec<u8>) {
+        let first = || Fields(canonical).get(1).map_or(&[][..], Value::bytes);
+        let has_second = || Fields(canonical).get(2).is_some();
+        let only = |index: usize, out: &mut Vec<u8>| {
+            let (briefs, mut cursor) = (self.briefs(message), Cursor::new(canonical));
+            briefs[..index].iter().for_each(|earlier| _ = cursor.take(earlier.number));
+            self.value(&briefs[index], &mut cursor, out);
+        };
+        match form {
+            Form::Time | Form::MicroTime | Form::Raw | Form::Items if canonical.is_empty() => {
+                out.extend_from_slice(b"null")
+            }
+            Form::Time => quoted_time(Time::read(canonical).unwrap_or_default(), out),
+            Form::MicroTime => quoted(MicroTime::read(canonical).unwrap_or_default(), out),
+            Form::Duration => quoted(Duration::read(canonical).unwrap_or_default(), out),
+            Form::Quantity => write_string(if canonical.is_empty() { b"0" } else { first() }, out),
+            Form::IntOrString => match IntOrString::read(canonical).unwrap_or_default() {
+                IntOrString::Int(number) => integer(number.into(), out),
+                IntOrString::String(text) => write_string(text.as_bytes(), out),
+            },
+            Form::Raw => RawJson::write_compact(first(), out),
+            Form::Items => only(0, out),
+            Form::SchemaOrArray | Form::SchemaOrStrings | Form::SchemaOrBool => only(usize::from(has_second()), out),
+            Form::Envelope => out.extend_from_slice(b"null"),
+        }
     }
 }
 
@@ -198,24 +211,9 @@ fn comma(out: &mut Vec<u8>) {
     }
 }
 
-#[inline(always)]
-fn key(Key { padded, length }: &Key, field: &Field, out: &mut Vec<u8>) {
-    if *length == 0 {
-        return plain_key(field.name, out);
-    }
-    comma(out);
-    let end = out.len() + usize::from(*length);
-    out.extend_from_slice(padded);
-    out.truncate(end);
-}
-
-/// Writes a key that needs no escaping.
-fn plain_key(name: &str, out: &mut Vec<u8>) {
-    out.reserve(name.len() + 4);
-    comma(out);
-    out.push(b'"');
-    out.extend_from_slice(name.as_bytes());
-    out.extend_from_slice(b"\":");
+#[inline(never)]
+fn base64(bytes: &[u8], out: &mut Vec<u8>) {
+    quoted(BASE64_STANDARD.encode(bytes), out);
 }
 
 fn integer(number: i64, out: &mut Vec<u8>) {
