@@ -58,7 +58,7 @@ impl Collection {
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Object> {
         let key = key(namespace, name);
-        self.store.shared().state.read()[self.id].objects().get(key.as_str()).cloned()
+        self.store.shared().state.read()[self.id].get(&key).cloned()
     }
 
     pub fn usage(&self) -> Usage {

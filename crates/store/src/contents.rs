@@ -1,8 +1,9 @@
 //! One collection's objects, and the recent changes that led to them.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use coracle_api::{Object, Revision};
+use foldhash::fast::RandomState;
 use imbl::OrdMap;
 
 use crate::error::Expired;
@@ -42,6 +43,8 @@ impl Change {
 
 pub(crate) struct Contents {
     objects: OrdMap<Key, Object>,
+    /// The same again, since a search of the ordered map fetches a dozen cold keys.
+    by_key: HashMap<Key, Object, RandomState>,
     index: Option<FieldIndex>,
     live_bytes: usize,
     /// Every change after `oldest`, in order.
@@ -54,7 +57,12 @@ pub(crate) struct Contents {
 
 impl Contents {
     pub fn new(oldest: Revision) -> Self {
-        Self { objects: OrdMap::new(), index: None, live_bytes: 0, history: VecDeque::new(), history_bytes: 0, oldest }
+        let (objects, by_key, history) = Default::default();
+        Self { objects, by_key, index: None, live_bytes: 0, history, history_bytes: 0, oldest }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Object> {
+        self.by_key.get(key)
     }
 
     pub fn objects(&self) -> &OrdMap<Key, Object> {
@@ -85,7 +93,17 @@ impl Contents {
 
     pub fn insert(&mut self, key: Key, object: Object) {
         self.live_bytes += size(&object);
+        // Both maps share the first copy of a key.
+        let key = self.by_key.entry(key).insert_entry(object.clone()).key().clone();
         self.objects.insert(key, object);
+    }
+
+    fn remove(&mut self, key: &str) {
+        self.objects.remove(key);
+        self.by_key.remove(key);
+        if self.by_key.capacity() > 4 * self.by_key.len() {
+            self.by_key.shrink_to(2 * self.by_key.len());
+        }
     }
 
     pub fn apply(&mut self, change: Change) {
@@ -95,7 +113,7 @@ impl Contents {
         }
         match change.current() {
             Some(object) => self.insert(change.key.clone(), object.clone()),
-            None => drop(self.objects.remove(&change.key)),
+            None => self.remove(&change.key),
         }
         self.history_bytes += change.weight();
         self.history.push_back(change);

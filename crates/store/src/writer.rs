@@ -96,7 +96,7 @@ impl Writer {
             let place = (write.collection, &*write.key);
             let previous = match written.get(&place) {
                 Some(earlier) => earlier.as_ref(),
-                None => state[write.collection].objects().get(&write.key),
+                None => state[write.collection].get(&write.key),
             };
             let change = decide(write, previous, self.assigned.next());
             if let Ok(change) = &change {

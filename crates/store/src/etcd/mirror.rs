@@ -153,7 +153,7 @@ impl Mirror {
     fn show(&self, Event { is_delete, entry }: Event, head: &Entry) -> Result<(), Interruption> {
         let Some((collection, key)) = self.etcd.layout.parse_object(&entry.key) else { return Ok(()) };
         let id = self.shared.state.write().collection(collection);
-        let previous = self.shared.state.read()[id].objects().get(key).cloned();
+        let previous = self.shared.state.read()[id].get(key).cloned();
         let has_final_state = head.mod_revision == entry.mod_revision && !head.value.is_empty();
         let object = match &previous {
             _ if !is_delete => object(&self.etcd, collection, key, &entry)?,

@@ -151,7 +151,7 @@ impl Etcd {
         if !shared.queue.is_open() {
             return Err(WriteError::Closed);
         }
-        let mirrored = || shared.state.read()[write.collection].objects().get(&write.key).cloned();
+        let mirrored = || shared.state.read()[write.collection].get(&write.key).cloned();
         let transaction = self.transaction(&write, mirrored(), claim)?;
         let outcome = self.members.call_once(&TRANSACT, transaction, WRITE_TIMEOUT).await.map_err(write_error)?;
         if outcome.succeeded {
