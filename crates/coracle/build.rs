@@ -7,6 +7,8 @@ use std::{env, fs, io, path::PathBuf, process::Command};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=layout");
+    // For src/memory/comparing.rs.
+    println!("cargo::rustc-link-arg-bins=-Wl,--wrap=memcmp,--wrap=bcmp");
     // The patterns are for names of this form, which .cargo/config.toml asks for.
     let has_known_names = variable("CARGO_ENCODED_RUSTFLAGS").contains("symbol-mangling-version=v0");
     if variable("PROFILE") != "release" || !has_known_names || variable("HOST") != variable("TARGET") {

@@ -1,5 +1,6 @@
 //! The allocator, and when it gives freed memory back to the kernel.
 
+mod comparing;
 mod recycling;
 
 use std::{
