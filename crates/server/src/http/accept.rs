@@ -46,7 +46,7 @@ pub struct MediaRange<'a>(pub &'a str);
 
 impl<'a> MediaRange<'a> {
     pub fn media_type(self) -> &'a str {
-        self.0.split(';').next().unwrap_or_default().trim()
+        self.0.split([';']).next().unwrap_or_default().trim_ascii()
     }
 
     pub fn parameter(self, name: &str) -> Option<&'a str> {
@@ -109,6 +109,9 @@ impl Offer {
 }
 
 pub fn format(headers: &HeaderMap, offer: Offer) -> Result<Format, ApiError> {
+    if header_text(headers, header::ACCEPT) == json::MEDIA_TYPE {
+        return Ok(Format::default());
+    }
     let offered = &[json::MEDIA_TYPE, yaml::MEDIA_TYPE, protobuf::MEDIA_TYPE][..2 + usize::from(offer.protobuf)];
     let mut formats = ranges(headers).into_iter().filter_map(MediaRange::format);
     formats.find(|format| offer.includes(*format)).ok_or_else(|| not_acceptable(offered))
@@ -119,7 +122,7 @@ pub fn not_acceptable(offered: &[&str]) -> ApiError {
 }
 
 pub fn takes_gzip(headers: &HeaderMap) -> bool {
-    let mut codings = header_text(headers, header::ACCEPT_ENCODING).split(',').map(MediaRange);
+    let mut codings = header_text(headers, header::ACCEPT_ENCODING).split([',']).map(MediaRange);
     codings.any(|coding| coding.media_type() == "gzip" && coding.quality() > 0.0)
 }
 
@@ -131,6 +134,7 @@ mod tests {
     fn the_most_wanted_format_that_exists_is_chosen() {
         let cases = [
             ("", Some((Json, Whole))),
+            ("application/json", Some((Json, Whole))),
             ("*/*, application/yaml", Some((Yaml, Whole))),
             ("application/yaml;q=0.5, application/vnd.kubernetes.protobuf;stream=watch", Some((Protobuf, Whole))),
             ("application/json;as=Table;v=v1;g=meta.k8s.io,application/json", Some((Json, Table))),

@@ -71,8 +71,9 @@ impl Gateway {
 
         let service = service_fn(move |request| {
             let (gateway, peer) = (self.clone(), peer.clone());
-            // Boxed, so that an idle connection does not hold room for the largest request.
-            Box::pin(async move { Ok::<_, Infallible>(gateway.answer(&peer, request).await) })
+            // Boxed, so that an idle connection does not hold room for the largest request, and in place, not by a copy.
+            let room = Box::new_uninit();
+            Box::into_pin(Box::write(room, async move { Ok::<_, Infallible>(gateway.answer(&peer, request).await) }))
         });
         if is_http2 {
             let streams = Streams::default();

@@ -1,6 +1,6 @@
 //! Requests for resources: from HTTP to the pipeline and back.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, pin::pin, sync::Arc};
 
 use coracle_api::{
     ApiError, Object,
@@ -43,7 +43,7 @@ impl Gateway {
         let endpoint = served.endpoint(&path.target)?;
         let offer = Offer { table: endpoint.has_table(), protobuf: !endpoint.message().is_custom() };
         let renderer = Renderer::negotiate(request, query, offer)?;
-        let exchange = async {
+        let exchange = pin!(async {
             let mut action = action::read(request, path, query, body).await?;
             match &mut action {
                 _ if path.has_tail => return Err(ApiError::no_such_path()),
@@ -69,7 +69,7 @@ impl Gateway {
             let mut response = rendered.unwrap_or_else(|error| renderer.error(&error));
             response::add_warnings(&mut response, &warnings);
             Ok(response)
-        };
+        });
         Ok(exchange.await.unwrap_or_else(|error| renderer.error(&error)))
     }
 }

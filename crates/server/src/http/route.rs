@@ -22,7 +22,7 @@ pub fn parse(path: &str) -> Option<ResourcePath> {
     let is_escaped = path.contains('%');
     let decode = |part| if is_escaped { percent_decode_str(part).decode_utf8_lossy() } else { Cow::from(part) };
     let mut parts = Vec::with_capacity(MAX_PARTS);
-    parts.extend(path.trim_matches('/').split('/').take(MAX_PARTS).map(decode));
+    parts.extend(path.trim_matches('/').split(['/']).take(MAX_PARTS).map(decode));
     let (group, version, rest) = match &parts[..] {
         [root, version, rest @ ..] if root == "api" => ("", version, rest),
         [root, group, version, rest @ ..] if root == "apis" && !group.is_empty() => (&**group, version, rest),
