@@ -24,6 +24,14 @@ pub struct Plan {
     pub wake_at: Option<SystemTime>,
 }
 
+impl Plan {
+    /// Whether it does nothing but start a container, or wait for one that is being started.
+    pub fn only_starts(&self, view: &View) -> bool {
+        let is_under_way = matches!(view.memory.busy, Some(Step::Start(_)));
+        matches!((&self.actions[..], is_under_way), ([], true) | ([Action::Step(Step::Start(_))], _))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Mounts the volumes and keeps them up to date.

@@ -64,8 +64,10 @@ struct Worker {
     allocation: watch::Receiver<Allocation>,
     /// The newest of the last update and the reply to the last write.
     object: Object,
-    /// While work is under way, plans follow closely. The last one leaves its pod, and the status that `object` has.
-    decoded: Option<(Arc<Pod>, Box<PodStatus>)>,
+    /// While work is under way, plans follow closely.
+    decoded: Option<Box<Decoded>>,
+    /// Whether the last plan was only about the start of a container.
+    is_starting: bool,
     sandboxes: Vec<watch::Receiver<SandboxStatus>>,
     evictions: watch::Receiver<Orders>,
     halts: watch::Receiver<Halts>,
@@ -81,6 +83,22 @@ struct Worker {
     helpers: JoinSet<()>,
     /// Boxed, since a channel always has room for 32.
     findings: (mpsc::Sender<Box<Outcome>>, mpsc::Receiver<Box<Outcome>>),
+}
+
+/// What one plan leaves for the next.
+struct Decoded {
+    /// With the status that the plan worked with.
+    pod: Arc<Pod>,
+    stored_status: PodStatus,
+}
+
+impl Decoded {
+    /// The pod as it is stored, and the plan's status, unless some work still has the pod.
+    fn into_parts(self) -> Option<(Pod, PodStatus)> {
+        let mut pod = Arc::into_inner(self.pod)?;
+        let status = std::mem::replace(&mut pod.status, self.stored_status);
+        Some((pod, status))
+    }
 }
 
 impl Worker {
@@ -99,6 +117,7 @@ impl Worker {
             allocation,
             object,
             decoded: None,
+            is_starting: false,
             sandboxes: Vec::new(),
             memory: Memory::new(SystemTime::now(), rejection),
             log_links: logs::Links::default(),
@@ -166,7 +185,7 @@ impl Worker {
     /// Starts what is due, and says when to look again if nothing happens.
     fn act(&mut self, sandboxes: Vec<SandboxStatus>) -> Option<SystemTime> {
         let (node, now) = (&self.context.node, SystemTime::now());
-        let kept = self.decoded.take().and_then(|(pod, status)| Some(Pod { status: *status, ..Arc::into_inner(pod)? }));
+        let (kept, last_status) = self.decoded.take().and_then(|last| last.into_parts()).unzip();
         let decoded = kept.map_or_else(|| self.object.decode::<Pod>(), Ok);
         let mut pod = decoded.inspect_err(|error| tracing::error!(%error, "cannot decode a pod")).ok()?;
         self.memory.halt_by = self.halts.borrow_and_update().deadline_of(&pod);
@@ -182,8 +201,17 @@ impl Worker {
             self.ending.cancel();
         }
         let plan = lifecycle::plan(&view);
-        let status = lifecycle::status(&view, &node.config.addresses(), node.runtime.name());
-        let is_reported = status == pod.status;
+        let was_starting = std::mem::replace(&mut self.is_starting, plan.only_starts(&view));
+        // Between the starts of many containers, a status that would only be held back is not worked out.
+        let (is_reported, status) = match last_status {
+            Some(outdated) if was_starting && self.is_starting && self.reporter.is_holding_back(now) => {
+                (false, outdated)
+            }
+            _ => {
+                let status = lifecycle::status(&view, &node.config.addresses(), node.runtime.name());
+                (status == pod.status, status)
+            }
+        };
         // The work below reads the pod's addresses from its status, which the API may not have been told yet.
         let stored_status = std::mem::replace(&mut pod.status, status);
         let pod = Arc::new(pod);
@@ -193,7 +221,7 @@ impl Worker {
         }
         let is_busy =
             self.memory.busy.is_some() || (self.memory.volumes == VolumeState::Mounting && !self.memory.released);
-        self.decoded = (is_busy && is_as_stored).then(|| (pod.clone(), stored_status.into()));
+        self.decoded = (is_busy && is_as_stored).then(|| Box::new(Decoded { pod: pod.clone(), stored_status }));
         let progress = Progress { is_reported, is_busy, is_released: self.memory.released };
         let report_at = self.reporter.consider(&self.context, pod, progress, now);
         plan.wake_at.into_iter().chain(report_at).min()

@@ -94,6 +94,11 @@ impl Reporter {
         None
     }
 
+    /// Whether a new status would have to wait, if work is under way.
+    pub fn is_holding_back(&self, now: SystemTime) -> bool {
+        !self.request.is_empty() || self.unreported_since.is_some_and(|since| (since..since + HOLD).contains(&now))
+    }
+
     /// Waits for the request in flight, if there is one, and gives the pod as it has written it.
     pub async fn written(&mut self) -> Option<Object> {
         let Some(ended) = self.request.join_next().await else { return std::future::pending().await };
