@@ -61,7 +61,8 @@ impl Storm {
         let more = format!("{SHORT_GRACE}, initContainers: [{sidecar}]");
         create_deployment(&self.bench, "web", &pod_spec(&main, "{name: m, emptyDir: {medium: Memory}}", &more), 3)
             .await;
-        let alone = format!("exec 9>/data/lock; flock -n 9 || echo $HOSTNAME >>/notes/twins; {IDLE}");
+        // Only 1 means that the lock is held. The victim may be flock itself, which starts as a copy of the shell.
+        let alone = format!("exec 9>/data/lock; flock -n 9; [ $? = 1 ] && echo $HOSTNAME >>/notes/twins; {IDLE}");
         create_database(&self.bench, &alone, SHORT_GRACE).await;
         let agent =
             pod_spec(&container("main", IDLE, "", ""), "", &format!("{SHORT_GRACE}, shareProcessNamespace: true"));
