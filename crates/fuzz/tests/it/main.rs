@@ -1,9 +1,9 @@
 //! Runs each target on its seeds, and on changes to them that a seeded generator picks.
 
-use std::{panic, thread};
+use std::{panic, thread, time::Duration};
 
 use coracle_fuzz::{TARGETS, Target};
-use coracle_testkit::{isolated, soak};
+use coracle_testkit::{isolated_within, soak};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 /// Replaces a piece of the input. A whole word for a word leaves most inputs well formed, and so gets further.
@@ -54,5 +54,6 @@ fn every_parser_keeps_its_property() {
 
 #[test]
 fn no_image_reaches_outside_the_store() {
-    isolated(|_| TARGETS.iter().filter(|target| target.writes_files).for_each(check));
+    let deadline = Duration::from_mins(soak(2, 60));
+    isolated_within(deadline, |_| TARGETS.iter().filter(|target| target.writes_files).for_each(check));
 }
