@@ -3,6 +3,7 @@
 use std::{convert::Infallible, error::Error, pin::pin, sync::Arc, time::Duration};
 
 use coracle_streams::shares::Counted;
+use futures_util::future::BoxFuture;
 use hyper::{
     server::conn::{http1, http2},
     service::service_fn,
@@ -31,7 +32,12 @@ const MAX_HEADER_BYTES: usize = 1 << 20;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 impl Gateway {
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) -> Infallible {
+    /// Boxed, because a future is compiled in the crate that polls it, and the program's own is optimized for size.
+    pub fn serve(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) -> BoxFuture<'static, Infallible> {
+        Box::pin(self.accept(listener, tls))
+    }
+
+    async fn accept(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) -> Infallible {
         // Connections inherit these. A stream may be silent for days, and only they end one whose client has vanished.
         let probing = sockopt::set_socket_keepalive(&listener, true);
         if let Err(cause) = probing.and(sockopt::set_tcp_keepidle(&listener, IDLE_TIMEOUT)) {
