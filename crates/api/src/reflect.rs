@@ -211,9 +211,14 @@ pub(crate) fn is_schema_or_list(message: &dyn Message) -> bool {
     matches!(message.message_type().form, Some(Form::SchemaOrArray | Form::SchemaOrStrings))
 }
 
-/// For a field that has just been read. Holding neither a schema nor a list, it would be written as null.
+/// For a field that has just been read. One that would be written as null would not be read back.
 pub(crate) fn clear_if_null(field: &mut dyn Optional) {
-    if matches!(field.get_or_insert(), Place::Message(it) if is_schema_or_list(it) && it.encode().is_empty()) {
+    let is_null = match field.get_or_insert() {
+        Place::Message(it) => is_schema_or_list(it) && it.encode().is_empty(),
+        Place::Raw(it) => matches!(it.0.trim_ascii(), b"" | b"null"),
+        _ => false,
+    };
+    if is_null {
         field.clear();
     }
 }
