@@ -19,8 +19,8 @@ use tokio_rustls::TlsAcceptor;
 use super::{
     Gateway,
     identity::Peer,
-    self_wakes,
     stall::{self, Streams},
+    wakes,
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -100,7 +100,7 @@ impl Gateway {
             let mut http1 = http1::Builder::new();
             http1.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
             let connection = http1.serve_connection(TokioIo::new(stream), service).with_upgrades();
-            stall::guard(self_wakes::absorbed(connection)).await.transpose()?;
+            stall::guard(wakes::thrifty(connection)).await.transpose()?;
         }
         Ok(())
     }
