@@ -116,7 +116,11 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Counted<T> {
         context: &mut Context,
         all: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write_vectored(context, all)
+        match all {
+            // On a socket this is `send`, which unlike `writev` does not pass through the kernel's layer of files.
+            [one] => self.poll_write(context, one),
+            _ => Pin::new(&mut self.io).poll_write_vectored(context, all),
+        }
     }
 
     fn is_write_vectored(&self) -> bool {
