@@ -18,6 +18,7 @@ use foldhash::fast::FixedState;
 
 pub use self::definitions::{Defined, Edition};
 use self::{custom::Custom, definitions::Definitions};
+use crate::apart::apart;
 
 pub struct Catalog {
     /// In the table's order.
@@ -161,7 +162,9 @@ impl Served {
     /// A stored object as this resource shows it.
     pub async fn present(&self, stored: Object) -> Result<Object, ApiError> {
         let mut one = [stored];
-        self.present_all(&mut one).await?;
+        if self.custom.is_some() || self.strategy.view.is_some() {
+            apart(self.present_all(&mut one)).await?;
+        }
         let [shown] = one;
         Ok(shown)
     }

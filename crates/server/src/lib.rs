@@ -14,6 +14,7 @@ mod access;
 mod admission;
 mod aggregation;
 mod allocation;
+mod apart;
 mod audit;
 mod authentication;
 mod caller;

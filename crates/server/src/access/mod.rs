@@ -40,7 +40,7 @@ use self::{
     ingress_secrets::IngressSecrets,
     rbac::{Holdings, Rbac},
 };
-use crate::{authentication::Authenticator, caller::MASTERS, catalog::Catalog, pipeline::Pipeline};
+use crate::{apart::apart, authentication::Authenticator, caller::MASTERS, catalog::Catalog, pipeline::Pipeline};
 
 /// What the configuration files say.
 pub struct Policy {
@@ -105,7 +105,7 @@ impl Pipeline {
                 }
                 Authorizer::Node => node::decide(&self.catalog, user, wanted),
                 Authorizer::Rbac => self.access.rbac.decide(user, wanted),
-                Authorizer::Webhook(webhook) => Box::pin(webhook.decide(user, wanted)).await,
+                Authorizer::Webhook(webhook) => apart(webhook.decide(user, wanted)).await,
             };
             if decision.verdict != Verdict::NoOpinion {
                 return decision;

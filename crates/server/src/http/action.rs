@@ -20,9 +20,12 @@ use super::{
     query::Query,
     route::ResourcePath,
 };
-use crate::pipeline::{
-    MAX_BODY_BYTES,
-    decode::{self, unsupported_media_type},
+use crate::{
+    apart::apart,
+    pipeline::{
+        MAX_BODY_BYTES,
+        decode::{self, unsupported_media_type},
+    },
 };
 
 /// How much of a refused body is read and dropped, so that a client which sends it all first sees the answer.
@@ -36,15 +39,23 @@ pub async fn read(
     query: &Query<'_>,
     body: &mut Incoming,
 ) -> Result<Action, ApiError> {
-    let has_name = !path.target.name.is_empty();
     if request.method == Method::GET || request.method == Method::HEAD {
-        if has_name && !path.is_watch {
+        if !path.target.name.is_empty() && !path.is_watch {
             return Ok(Action::Get);
         }
         let options = query.list_options()?;
         return Ok(if path.is_watch || options.watch { Action::Watch(options) } else { Action::List(options) });
     }
-    let bytes = read_body(body).await?;
+    apart(read_with_body(request, path, query, body)).await
+}
+
+async fn read_with_body(
+    request: &Parts,
+    path: &ResourcePath,
+    query: &Query<'_>,
+    body: &mut Incoming,
+) -> Result<Action, ApiError> {
+    let (bytes, has_name) = (read_body(body).await?, !path.target.name.is_empty());
     let media_type = MediaRange(header_text(&request.headers, header::CONTENT_TYPE)).media_type();
     Ok(match request.method {
         _ if path.is_watch => return Err(unsupported_method()),
@@ -93,7 +104,7 @@ pub async fn read_body(body: &mut Incoming) -> Result<Bytes, ApiError> {
 pub async fn drain(body: Incoming) {
     let mut body = Limited::new(body, MAX_DRAINED_BYTES);
     if !body.is_end_stream() {
-        _ = timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+        _ = apart(timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} })).await;
     }
 }
 

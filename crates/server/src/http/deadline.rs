@@ -1,8 +1,9 @@
 //! How long a request may take.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use coracle_api::ApiError;
+use futures_util::future::poll_immediate;
 
 use super::query::Query;
 
@@ -11,7 +12,12 @@ const LONGEST: Duration = Duration::from_secs(60);
 /// Gives up on `work` after the time that the query's `timeout` asks for, and after a minute at the latest.
 pub async fn within<T>(query: &Query<'_>, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     let late = |_| ApiError::new(504, "Timeout", "Timeout: request did not complete within the allotted timeout");
-    tokio::time::timeout(allotted(query.text("timeout"))?, work).await.map_err(late)?
+    let (allotted, mut work) = (allotted(query.text("timeout"))?, pin!(work));
+    // Most reads never wait, and need no timer.
+    match poll_immediate(&mut work).await {
+        Some(outcome) => outcome,
+        None => tokio::time::timeout(allotted, work).await.map_err(late)?,
+    }
 }
 
 fn allotted(asked: &str) -> Result<Duration, ApiError> {

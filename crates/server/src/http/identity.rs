@@ -9,7 +9,7 @@ use http::{Method, header, request::Parts};
 use rustls::pki_types::CertificateDer;
 
 use super::{Gateway, diagnostics, health, route};
-use crate::{Caller, authentication::Rejection};
+use crate::{Caller, apart::apart, authentication::Rejection};
 
 /// The other end of a connection.
 pub struct Peer {
@@ -59,7 +59,7 @@ impl Gateway {
         let token = request.headers.get(header::AUTHORIZATION).and_then(|value| bearer_token(value.as_bytes()));
         match (&peer.certificate, token, Time::now()) {
             (Some(it), _, now) if now.seconds() <= it.expiry || self.is_renewal(it, request) => Ok(it.holder.clone()),
-            (_, Some(token), now) => Ok(Box::pin(self.pipeline.authenticate(token, &[], now)).await?.caller),
+            (_, Some(token), now) => Ok(apart(self.pipeline.authenticate(token, &[], now)).await?.caller),
             (Some(_), ..) => Err(Some("the certificate has expired".into())),
             _ if self.pipeline.access.authenticator.admits_anonymous(request.uri.path()) => {
                 Ok(Caller::anonymous().into())

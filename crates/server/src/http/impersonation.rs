@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue};
 use percent_encoding::percent_decode_str;
 
 use super::Gateway;
-use crate::{Caller, access::Attributes};
+use crate::{Caller, access::Attributes, apart::apart};
 
 const AUTHENTICATION: &str = "authentication.k8s.io";
 
@@ -18,6 +18,10 @@ impl Gateway {
         if !headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
             return Ok(caller);
         }
+        apart(self.act_as_claimed(caller, headers)).await
+    }
+
+    async fn act_as_claimed(&self, caller: Arc<Caller>, headers: &HeaderMap) -> Result<Arc<Caller>, ApiError> {
         let mut user = claimed(headers)?;
         if user == UserInfo::default() {
             return Ok(caller);

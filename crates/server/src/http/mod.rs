@@ -42,7 +42,7 @@ use self::{
     delivery::Turns, documents::Documents, identity::Peer, occupancy::Occupancy, oversight::Head, render::Renderer,
     response::Response,
 };
-use crate::{Caller, audit, pipeline::Pipeline, relay::Relay, upkeep::Upkeep};
+use crate::{Caller, apart::apart, audit, pipeline::Pipeline, relay::Relay, upkeep::Upkeep};
 
 pub struct Gateway {
     pipeline: Arc<Pipeline>,
@@ -103,23 +103,23 @@ impl Gateway {
         let plain = request.uri.path();
         match path {
             _ if let Some(backend) = self.backend(request, path) => {
-                Box::pin(self.delegate(&backend, caller, head, body)).await
+                apart(self.delegate(&backend, caller, head, body)).await
             }
             Some(path) if self.pipeline.serves_usage_at(&path.target.resource) => {
-                Box::pin(self.usage(head, &path.target)).await
+                apart(self.usage(head, &path.target)).await
             }
             // It was authorized as a watch, and the right to watch everything must not open a pod's streams.
             Some(path) if path.is_watch && !path.target.subresource.is_empty() => Err(ApiError::no_such_path()),
-            Some(path) if proxy::handles(path) => Box::pin(self.proxy(caller, head, &path.target, body)).await,
+            Some(path) if proxy::handles(path) => apart(self.proxy(caller, head, &path.target, body)).await,
             Some(path) if pod_streams::handles(&path.target) => {
-                Box::pin(self.pod_stream(caller, request, &path.target, query)).await
+                apart(self.pod_stream(caller, request, &path.target, query)).await
             }
             Some(path) => self.resource(caller, request, path, query, body).await,
             None if let Some(response) = self.health(plain, query) => Ok(response),
             None if let Some(response) = self.issuer(plain) => Ok(response),
-            None if diagnostics::handles(plain) => Box::pin(self.diagnose(request, body)).await,
+            None if diagnostics::handles(plain) => apart(self.diagnose(request, body)).await,
             None if let Some(response) = documents::version(plain) => Ok(response),
-            None => self.documents.get(request, query).await,
+            None => apart(self.documents.get(request, query)).await,
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     Caller,
     admission::Share,
     allocation::Reservation,
+    apart::apart,
     catalog::{Endpoint, Served},
 };
 
@@ -86,7 +87,7 @@ impl<'a> Call<'a> {
     /// A stored object as this endpoint shows it.
     pub(super) async fn present(&self, stored: Object) -> Result<Object, ApiError> {
         if self.is_scale() {
-            Ok(Object::new(&self.scale_of(&*self.served().load(&stored).await?)?))
+            Ok(Object::new(&self.scale_of(&*apart(self.served().load(&stored)).await?)?))
         } else {
             self.served().present(stored).await
         }

@@ -41,6 +41,7 @@ use crate::{
     admission::{Accounts, Policies, Webhooks},
     aggregation::Aggregator,
     allocation::Ledger,
+    apart::apart,
     audit::{self, Auditor, Witness},
     catalog::{Catalog, Served},
     flow::FlowControl,
@@ -212,35 +213,34 @@ impl Pipeline {
         let call =
             Call { pipeline: self, endpoint, caller, namespace, name, options: &WriteOptions::default(), warnings };
 
-        // What is large is boxed, or it would make every get as large.
         match action {
             Action::Get if let Some(objects) = operations::computed(&call) => call.pick(objects).map(Outcome::Object),
             Action::List(options) if let Some(objects) = operations::computed(&call) => {
                 call.select(objects, &options).map(Outcome::Page)
             }
             Action::Get => call.get().await.map(Outcome::Object),
-            Action::List(options) => Box::pin(call.list(&options)).await.map(Outcome::Page),
-            Action::Watch(options) => Box::pin(call.watch(&options)).await.map(Outcome::Watch),
+            Action::List(options) => apart(call.list(&options)).await.map(Outcome::Page),
+            Action::Watch(options) => apart(call.watch(&options)).await.map(Outcome::Watch),
             Action::Create(body, options) => {
                 let call = Call { options: &options, ..call };
                 let json = if let Body::Json(json) = &body { json.clone() } else { Default::default() };
                 let object = call.decode(body)?;
                 match operations::find(endpoint.message()) {
-                    Some(operation) => Box::pin(call.perform(operation, object)).await,
-                    None => Box::pin(call.create(object, &json)).await.map(Outcome::Created),
+                    Some(operation) => apart(call.perform(operation, object)).await,
+                    None => apart(call.create(object, &json)).await.map(Outcome::Created),
                 }
             }
             Action::Update(body, options) => {
                 let call = Call { options: &options, ..call };
-                Box::pin(call.update(&Edit::Replace(call.decode(body)?))).await
+                apart(call.update(&Edit::Replace(call.decode(body)?))).await
             }
             Action::Patch(style, body, options) => {
                 let call = Call { options: &options, ..call };
-                Box::pin(call.update_by_patch(call.parse_patch(style, &body)?)).await
+                apart(call.update_by_patch(call.parse_patch(style, &body)?)).await
             }
-            Action::Delete(options) => Box::pin(call.delete(&options)).await,
+            Action::Delete(options) => apart(call.delete(&options)).await,
             Action::DeleteCollection(options, selection) => {
-                Box::pin(call.delete_collection(&options, &selection)).await.map(Outcome::Page)
+                apart(call.delete_collection(&options, &selection)).await.map(Outcome::Page)
             }
         }
     }
