@@ -1,6 +1,6 @@
 //! Whom a request comes from.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use coracle_api::{ApiError, Kind, Time, certificates::CertificateSigningRequest, core::Node};
 use coracle_pki::{Error, bearer_token, fingerprint, validity};
@@ -9,30 +9,29 @@ use http::{Method, header, request::Parts};
 use rustls::pki_types::CertificateDer;
 
 use super::{Gateway, diagnostics, health, route};
-use crate::{Caller, apart::apart, authentication::Rejection};
+use crate::{
+    Caller,
+    access::memo::{Kept, Memo},
+    apart::apart,
+    authentication::Rejection,
+};
+
+const REMEMBERED: Duration = Duration::from_secs(600);
 
 /// The other end of a connection.
 pub struct Peer {
     pub address: SocketAddr,
-    certificate: Option<Certificate>,
+    certificate: Option<Arc<Certificate>>,
 }
 
-struct Certificate {
+/// What has been read from those shown lately, which a client's connections share.
+pub type Certificates = Memo<Arc<Certificate>, Error>;
+
+pub struct Certificate {
     holder: Arc<Caller>,
     /// The last second in which it is valid. The handshake does not check that, and a connection may outlast it.
     expiry: i64,
     fingerprint: String,
-}
-
-impl Peer {
-    /// The handshake has verified `certificate`.
-    pub fn new(address: SocketAddr, certificate: Option<&CertificateDer>) -> Result<Self, Error> {
-        let read = |der: &CertificateDer| {
-            let (holder, expiry) = (Caller::certified(der)?.into(), *validity(der)?.end());
-            Ok::<_, Error>(Certificate { holder, expiry, fingerprint: fingerprint(der)? })
-        };
-        Ok(Self { address, certificate: certificate.map(read).transpose()? })
-    }
 }
 
 /// These are answered without etcd too.
@@ -41,6 +40,21 @@ fn is_about_this_server(path: &str) -> bool {
 }
 
 impl Gateway {
+    /// The handshake has verified `shown`.
+    pub(super) async fn peer(
+        &self,
+        address: SocketAddr,
+        shown: Option<&CertificateDer<'_>>,
+    ) -> Result<Peer, Arc<Error>> {
+        let Some(der) = shown else { return Ok(Peer { address, certificate: None }) };
+        let read = async {
+            let (holder, expiry) = (Caller::certified(der)?.into(), *validity(der)?.end());
+            let value = Arc::new(Certificate { holder, expiry, fingerprint: fingerprint(der)? });
+            Ok(Kept { value, lifetime: REMEMBERED, bytes: der.len() })
+        };
+        Ok(Peer { address, certificate: Some(apart(self.certificates.recall(&[der], read)).await?) })
+    }
+
     pub(super) async fn identify(&self, peer: &Peer, request: &Parts) -> Result<Arc<Caller>, ApiError> {
         // From here on the request sees what other servers have acknowledged: accounts and roles as well as objects.
         if self.pipeline.store.is_shared() && !is_about_this_server(request.uri.path()) {

@@ -18,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::{
     Gateway,
-    identity::Peer,
+    head_timer::HeadTimer,
     stall::{self, Streams},
     wakes,
 };
@@ -72,7 +72,8 @@ impl Gateway {
         stream.io.set_nodelay(true)?;
         let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
         let (socket, session) = stream.get_ref();
-        let peer = Arc::new(Peer::new(socket.io.peer_addr()?, session.peer_certificates().and_then(<[_]>::first))?);
+        let peer =
+            Arc::new(self.peer(socket.io.peer_addr()?, session.peer_certificates().and_then(<[_]>::first)).await?);
         let is_http2 = session.alpn_protocol() == Some(b"h2");
 
         let service = service_fn(move |request| {
@@ -98,7 +99,7 @@ impl Gateway {
             }
         } else {
             let mut http1 = http1::Builder::new();
-            http1.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
+            http1.timer(HeadTimer).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
             let connection = http1.serve_connection(TokioIo::new(stream), service).with_upgrades();
             stall::guard(wakes::thrifty(connection)).await.transpose()?;
         }

@@ -7,6 +7,7 @@ mod deadline;
 mod delivery;
 mod diagnostics;
 mod documents;
+mod head_timer;
 mod health;
 mod identity;
 mod impersonation;
@@ -39,7 +40,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::pod_streams::node_api;
 use self::{
-    delivery::Turns, documents::Documents, identity::Peer, occupancy::Occupancy, oversight::Head, render::Renderer,
+    delivery::Turns,
+    documents::Documents,
+    identity::{Certificates, Peer},
+    occupancy::Occupancy,
+    oversight::Head,
+    render::Renderer,
     response::Response,
 };
 use crate::{Caller, apart::apart, audit, pipeline::Pipeline, relay::Relay, upkeep::Upkeep};
@@ -52,6 +58,7 @@ pub struct Gateway {
     to_nodes: Relay,
     /// For the proxy, which shows no certificate and checks none.
     to_workloads: Relay,
+    certificates: Certificates,
     turns: Turns,
     occupancy: Occupancy,
     shutdown: CancellationToken,
@@ -72,6 +79,7 @@ impl Gateway {
             upkeep,
             to_nodes,
             to_workloads,
+            certificates: Certificates::default(),
             turns: Turns::new(),
             occupancy: Occupancy::new(),
             shutdown,

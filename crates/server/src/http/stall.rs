@@ -15,35 +15,49 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, Sleep, sleep, sleep_until};
+use tokio::{
+    task::{Unconstrained, unconstrained},
+    time::{Instant, Sleep, sleep, sleep_until},
+};
 
 tokio::task_local! {
-    static DEADLINE: Cell<Option<Instant>>;
+    static DEADLINES: Deadlines;
+}
+
+#[derive(Default)]
+struct Deadlines {
+    sending: Cell<Option<Instant>>,
+    next_head: Cell<Option<Instant>>,
 }
 
 /// Sets when this task is dropped, and returns the deadline that it had.
 pub fn set_deadline(deadline: Option<Instant>) -> Option<Instant> {
-    DEADLINE.try_with(|current| current.replace(deadline)).ok().flatten()
+    DEADLINES.try_with(|it| it.sending.replace(deadline)).ok().flatten()
 }
 
-/// `None` if `work` missed a deadline that it had set. No timer exists unless it waits with one.
+/// The same for the wait for an HTTP/1.1 request. It holds only until the task's next poll.
+pub fn await_head_until(deadline: Instant) {
+    _ = DEADLINES.try_with(|it| it.next_head.set(Some(deadline)));
+}
+
+/// `None` if `work` missed a deadline that it had set. No timer exists until it waits with one.
 pub fn guard<F: Future>(work: F) -> impl Future<Output = Option<F::Output>> {
-    let (mut work, mut alarm) = (Box::pin(work), None::<Pin<Box<Sleep>>>);
+    let (mut work, mut alarm) = (Box::pin(work), None::<(Instant, Pin<Box<Unconstrained<Sleep>>>)>);
     let guarded = poll_fn(move |context| {
         if let Poll::Ready(output) = work.as_mut().poll(context) {
             return Poll::Ready(Some(output));
         }
-        let Some(deadline) = DEADLINE.with(Cell::get) else {
-            alarm = None;
+        let earliest = DEADLINES.with(|it| it.sending.get().into_iter().chain(it.next_head.take()).min());
+        let Some(deadline) = earliest else { return Poll::Pending };
+        // Each request puts the deadline off. An alarm that will ring too early is left alone until it does.
+        if alarm.as_ref().is_some_and(|(rings, _)| *rings <= deadline && Instant::now() < *rings) {
             return Poll::Pending;
-        };
-        let alarm = alarm.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
-        if alarm.deadline() != deadline {
-            alarm.as_mut().reset(deadline);
         }
+        // It is polled only once, which must not be passed over for the task's budget.
+        let (_, alarm) = alarm.insert((deadline, Box::pin(unconstrained(sleep_until(deadline)))));
         alarm.as_mut().poll(context).map(|()| None)
     });
-    DEADLINE.scope(Cell::new(None), guarded)
+    DEADLINES.scope(Deadlines::default(), guarded)
 }
 
 /// Runs the streams of one HTTP/2 connection, each under its own guard.
