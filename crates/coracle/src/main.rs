@@ -56,6 +56,7 @@ const STACK_BYTES: usize = 8 << 20;
 fn main() -> ExitCode {
     // Pod supervisors are this program too, and must branch off before any thread starts.
     coracle_runtime::enter();
+    memory::huge_pages::prepare();
     config_file::parse_arguments_over(None).and_then(run).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE

@@ -1,6 +1,7 @@
 //! The allocator, and when it gives freed memory back to the kernel.
 
 mod comparing;
+pub mod huge_pages;
 mod recycling;
 
 use std::{
@@ -21,6 +22,7 @@ pub fn give_back() {
     if LAST.get().elapsed() >= PAUSE {
         recycling::release();
         mimalloc::collect(true);
+        huge_pages::note_release();
         LAST.set(Instant::now());
     }
 }

@@ -12,6 +12,8 @@ use std::{
 
 use mimalloc::MiMalloc;
 
+use super::huge_pages;
+
 const ALIGNMENT: usize = 16;
 const LARGEST: usize = 16 << 10;
 const CLASSES: usize = Class::of_size(LARGEST).index + 1;
@@ -136,6 +138,7 @@ fn rounded(layout: Layout) -> Layout {
 #[inline(never)]
 unsafe fn make(layout: Layout) -> *mut u8 {
     _ = CLEANER.try_with(|_| ());
+    huge_pages::note_request(layout.size());
     // SAFETY: rounding keeps a layout valid.
     unsafe { MiMalloc.alloc(rounded(layout)) }
 }
