@@ -17,7 +17,7 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 const MOST_QUOTED_BYTES: u64 = 2048;
 
 pub fn run(command: &mut Command, patience: Duration) -> Result<()> {
-    let mut child = sys::with_default_signals(command).spawn().context("cannot run it")?;
+    let mut child = sys::with_defaults(command).spawn().context("cannot run it")?;
     let has_ended = (|| {
         let (end, timeout) = (pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?, Timespec::try_from(patience)?);
         anyhow::Ok(retry_on_intr(|| poll(&mut [PollFd::new(&end, PollFlags::IN)], Some(&timeout)))? > 0)

@@ -139,11 +139,11 @@ pub fn reset_signals() {
     }
 }
 
-/// The same for a program that is about to be started.
-pub fn with_default_signals(command: &mut Command) -> &mut Command {
+/// The same for a program that is about to be started, which may also have the huge pages that we do without.
+pub fn with_defaults(command: &mut Command) -> &mut Command {
     let reset = || {
         reset_signals();
-        Ok(())
+        Ok(rustix::thread::disable_transparent_huge_pages(false)?)
     };
     // SAFETY: It only makes system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(reset) }

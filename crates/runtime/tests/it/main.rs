@@ -23,6 +23,8 @@ mod users;
 #[unsafe(link_section = ".init_array")]
 static ENTER: extern "C" fn() = {
     extern "C" fn enter() {
+        // As the program does.
+        _ = rustix::thread::disable_transparent_huge_pages(true);
         coracle_runtime::enter();
     }
     enter

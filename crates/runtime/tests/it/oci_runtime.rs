@@ -27,7 +27,7 @@ fn a_container_is_confined_just_as_without_runc() {
     with_runc(async |node, pod_of_runc| {
         let script = format!(
             "id; pwd; echo $HOME $HOSTNAME $NOTE; umask; cat /proc/self/oom_score_adj /v/file
-            grep -E '^(Cap|NoNewPrivs|Seccomp:|Sig(Blk|Ign))' /proc/self/status
+            grep -E '^(Cap|NoNewPrivs|Seccomp:|THP|Sig(Blk|Ign))' /proc/self/status
             for path in /tmp /v /sys/kernel /proc/sys/kernel/hostname /dev/shm; do [ -w $path ] && echo $path; done
             [ -c /proc/timer_list ] && echo masked && ({LIMITS}); {}",
             try_opening("/dev/gpu")
