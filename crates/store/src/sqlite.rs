@@ -3,6 +3,7 @@
 //! A commit only appends, which touches few pages. Obsolete rows are deleted later, many at a time and in order. The
 //! newest row always stays, even if it records a delete, because it holds the store's revision.
 
+mod garbage;
 mod log_check;
 
 use std::collections::HashSet;
@@ -17,6 +18,7 @@ use coracle_pki::files;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 
+use self::garbage::Garbage;
 use crate::backend::{Backend, EMPTY, Erasable, Record, Stored, Take};
 use crate::{OpenError, WriteError};
 
@@ -30,9 +32,6 @@ const LAST_POSSIBLE_FORMAT: i32 = 255;
 const ERASURE_DUE: &str = "erasure_due";
 const PAGE_BYTES: usize = 16384;
 
-/// Compaction waits for this many obsolete rows, or this many bytes of them.
-const GARBAGE_ROWS: usize = 512;
-const GARBAGE_BYTES: usize = 2 << 20;
 /// Free pages are kept for reuse up to this number, or a quarter of the file.
 const SPARE_PAGES: i64 = 256;
 
@@ -59,9 +58,7 @@ pub(crate) struct Sqlite {
     connection: Connection,
     path: PathBuf,
     newest: Revision,
-    /// Rows that a later one replaced, and rows that record deletes.
-    garbage: Vec<Revision>,
-    garbage_bytes: usize,
+    garbage: Garbage,
     format: i32,
     needs_rewrite: bool,
     /// Dropped after the connection.
@@ -132,7 +129,8 @@ impl Sqlite {
             .prepare("SELECT revision, collection, key, checksum, bytes FROM log ORDER BY revision DESC")?;
         let mut rows = statement.query([])?;
         let mut seen = HashSet::new();
-        (self.garbage, self.garbage_bytes) = (Vec::new(), 0);
+        self.garbage = Garbage::default();
+        self.garbage.measure(self.data_bytes()?);
         while let Some(row) = rows.next()? {
             let record @ Record { collection, key, revision, bytes, .. } = read_record(row)?;
             if row.get::<_, u32>("checksum")? != checksum(&record) {
@@ -143,10 +141,7 @@ impl Sqlite {
                 Some(bytes) if is_newest => {
                     take(Stored { collection, key, revision, bytes }).map_err(Fault::Refused)?
                 }
-                _ => {
-                    self.garbage.push(revision);
-                    self.garbage_bytes += bytes.map_or(0, <[u8]>::len);
-                }
+                _ => self.garbage.add(revision, bytes.map_or(0, <[u8]>::len)),
             }
         }
         self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
@@ -163,33 +158,37 @@ impl Sqlite {
         })
     }
 
-    /// All garbage goes at once, so the record of a delete never goes before the rows that it hides.
-    fn delete_garbage(&self) -> rusqlite::Result<()> {
+    fn delete(&self, rows: &[Revision]) -> rusqlite::Result<()> {
         let mut delete = self.connection.prepare_cached("DELETE FROM log WHERE revision = ?")?;
-        for &revision in self.garbage.iter().filter(|&&revision| revision != self.newest) {
+        for &revision in rows.iter().filter(|&&revision| revision != self.newest) {
             delete.execute([row_id(revision)])?;
         }
-        let pages = |kind| self.connection.pragma_query_value(None, kind, |row| row.get::<_, i64>(0));
-        let excess = pages("freelist_count")? - SPARE_PAGES.max(pages("page_count")? / 4);
+        let (all, free) = self.pages()?;
+        let excess = free - SPARE_PAGES.max(all / 4);
         if excess > 0 {
             self.connection.pragma(None, "incremental_vacuum", excess, |_| Ok(()))?;
         }
         Ok(())
     }
 
-    fn forget_garbage(&mut self) {
-        self.garbage.retain(|&revision| revision == self.newest);
-        self.garbage_bytes = 0;
+    /// All of the file's, and the free ones.
+    fn pages(&self) -> rusqlite::Result<(i64, i64)> {
+        let count = |kind| self.connection.pragma_query_value(None, kind, |row| row.get(0));
+        Ok((count("page_count")?, count("freelist_count")?))
     }
 
-    fn replace_and_erase(&self, objects: &[Stored<'_>]) -> rusqlite::Result<()> {
+    fn data_bytes(&self) -> rusqlite::Result<usize> {
+        self.pages().map(|(all, free)| usize::try_from(all - free).unwrap_or(0).saturating_mul(PAGE_BYTES))
+    }
+
+    fn replace_and_erase(&self, objects: &[Stored<'_>], garbage: &[Revision]) -> rusqlite::Result<()> {
         self.transaction(|| {
             let mut update = self.connection.prepare("UPDATE log SET checksum = ?, bytes = ? WHERE revision = ?")?;
             for &Stored { collection, key, revision, bytes } in objects {
                 let record = Record { collection, key, revision, bytes: Some(bytes), replaces: None };
                 update.execute((checksum(&record), bytes, row_id(revision)))?;
             }
-            self.delete_garbage()?;
+            self.delete(garbage)?;
             self.connection.execute_batch(&format!(
                 "CREATE TABLE IF NOT EXISTS {ERASURE_DUE} (unused ANY); PRAGMA user_version = {FORMAT};"
             ))
@@ -226,27 +225,30 @@ impl Backend for Sqlite {
         })?;
         for record in records {
             self.newest = record.revision;
-            self.garbage.extend(record.bytes.is_none().then_some(record.revision));
-            self.garbage.extend(record.replaces.map(|replaced| replaced.revision));
-            self.garbage_bytes += record.replaces.map_or(0, |replaced| replaced.size);
+            if let Some(replaced) = record.replaces {
+                self.garbage.add(replaced.revision, replaced.size);
+            }
+            if record.bytes.is_none() {
+                self.garbage.add(record.revision, 0);
+            }
         }
         Ok(())
     }
 
     fn compact(&mut self) -> Result<(), String> {
-        if self.garbage.len() >= GARBAGE_ROWS || self.garbage_bytes >= GARBAGE_BYTES {
-            self.garbage.sort_unstable();
-            self.transaction(|| self.delete_garbage()).map_err(|error| error.to_string())?;
-            self.forget_garbage();
-        }
+        let Some(rows) = self.garbage.step() else { return Ok(()) };
+        let left = self.transaction(|| self.delete(&rows)).and_then(|()| self.data_bytes());
+        self.garbage.measure(left.map_err(|error| error.to_string())?);
+        self.garbage.forget(self.newest);
         Ok(())
     }
 }
 
 impl Erasable for Sqlite {
     fn rewrite(&mut self, objects: &[Stored<'_>]) -> Result<(), OpenError> {
-        self.replace_and_erase(objects).map_err(|error| Fault::from(error).at(&self.path))?;
-        self.forget_garbage();
+        let garbage = self.garbage.all();
+        self.replace_and_erase(objects, &garbage).map_err(|error| Fault::from(error).at(&self.path))?;
+        self.garbage.forget(self.newest);
         self.needs_rewrite = false;
         Ok(())
     }
@@ -296,16 +298,7 @@ fn connect(path: &Path) -> Result<Sqlite, Fault> {
     let newest = connection.query_one("SELECT max(revision) FROM log", [], |row| row.get::<_, Option<i64>>(0))?;
     let needs_rewrite = format == PLAIN_FORMAT || connection.table_exists(None::<&str>, ERASURE_DUE)?;
     let (newest, format) = (newest.map_or(EMPTY, revision_of), if format == 0 { FORMAT } else { format });
-    Ok(Sqlite {
-        connection,
-        path,
-        newest,
-        garbage: Vec::new(),
-        garbage_bytes: 0,
-        format,
-        needs_rewrite,
-        _new_log: new_log,
-    })
+    Ok(Sqlite { connection, path, newest, garbage: Garbage::default(), format, needs_rewrite, _new_log: new_log })
 }
 
 /// Finds the damage that the checksums of rows cannot: rows that are not reached, and faults that only a write meets.

@@ -13,9 +13,10 @@ use crate::queue::{Operation, Queued, Write};
 use crate::state::CollectionId;
 use crate::store::Shared;
 
-/// A commit costs about as much CPU as ten writes within it. So it waits for as many writes as were under way during
-/// the one before, though not for long.
-const WORTH_A_COMMIT: usize = 16;
+/// A commit costs about as much CPU as ten writes within it, and as much of the disk as forty. So it waits for as many
+/// writes as were under way during the one before, though not for long. More than this seldom come in time, and each
+/// write of a client that sends one after another would wait in vain.
+const WORTH_A_COMMIT: usize = 48;
 
 fn patience(writers: usize) -> Option<Duration> {
     match writers {
