@@ -8,6 +8,7 @@ mod budget;
 pub mod custom;
 pub mod document;
 mod error;
+mod excerpt;
 pub mod json;
 mod message;
 pub mod names;
@@ -40,6 +41,7 @@ mod generated {
 
 pub use custom::Custom;
 pub use error::{ApiError, DecodeError};
+pub use excerpt::Excerpt;
 pub use generated::*;
 pub use message::{AnyKind, Described, Kind, Message};
 pub use object::{Meta, Object, Revision};

@@ -1,5 +1,8 @@
 //! Whether the node takes a pod. A pod can be bound without the scheduler, or on a stale view of the node.
 
+use std::sync::LazyLock;
+
+use coracle_api::Excerpt;
 use coracle_api::core::{Node, Pod};
 use coracle_rules::{HostPort, NodeRequirement, Resources, Shortage, untolerated};
 
@@ -7,6 +10,10 @@ use crate::platform::Machine;
 
 const SYSTEM: &str = "linux";
 const SYSTEM_LABEL: &str = "kubernetes.io/os";
+
+/// All that [`refusal`] reads of the Node.
+pub static TERMS: LazyLock<Excerpt<Node>> =
+    LazyLock::new(|| Excerpt::of(&["metadata.name", "metadata.labels", "spec.taints", "status.allocatable"]));
 
 /// What a pod holds of the node until it ends.
 #[derive(Debug)]

@@ -188,7 +188,7 @@ impl Dispatcher {
 
     /// A pod that is admitted comes with the uids of those that must stop before it starts.
     async fn judge(&self, pod: &Pod, entry: &Entry<Standing>) -> Result<Result<Vec<String>, Rejection>, ApiError> {
-        let cached = self.own_node.get().map(|node| node.decode::<Node>()).transpose()?;
+        let cached = self.own_node.get().map(|node| admission::TERMS.read(&node)).transpose()?;
         if cached.is_some_and(|node| self.refusal(pod, &node, &[]).is_none()) {
             return Ok(Ok(Vec::new()));
         }

@@ -112,8 +112,9 @@ impl<'a> Case<'a> {
         }
         let hosts = self.cluster.hosts();
         let (before, after) = hosts.split_at(start.min(hosts.len()));
-        let feasible = after.iter().chain(before).filter(|host| fit.admits(host));
-        scores::best(self, &feasible.take(self.pod.profile.nodes_to_score(hosts.len())).collect::<Vec<_>>())
+        let (candidates, wanted) = (after.iter().chain(before), self.pod.profile.nodes_to_score(hosts.len()));
+        candidates.clone().take(wanted).for_each(Host::preload);
+        scores::best(self, &candidates.filter(|host| fit.admits(host)).take(wanted).collect::<Vec<_>>())
     }
 
     fn refusal(&self, fit: &Fit<'a>, blame: &mut Blame) -> Verdict {

@@ -6,6 +6,7 @@ mod shelves;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hint::black_box;
 use std::sync::Arc;
 
 use coracle_api::Object;
@@ -51,6 +52,14 @@ pub struct Host {
     pub offer: Arc<Offer>,
     pub used: Usage,
     pub lowest_priority: i32,
+}
+
+impl Host {
+    /// Has the processor fetch what the filters read of every node. In a tight loop it does so for many at once.
+    pub fn preload(&self) {
+        let Offer { unschedulable, taints, allocatable, .. } = &*self.offer;
+        black_box((*unschedulable, taints.len(), allocatable.pods, self.used.requests.pods));
+    }
 }
 
 pub struct Tenant {

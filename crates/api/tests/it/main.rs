@@ -1,4 +1,5 @@
 mod codecs;
+mod excerpts;
 mod scalars;
 mod selectors;
 mod table;

@@ -1,8 +1,8 @@
 //! One list and watch, passed on to the caches that hang on it.
 
 use std::cell::OnceCell;
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -80,10 +80,9 @@ impl Feed {
     pub fn attach(&self, sink: &Arc<dyn Sink>) {
         let mut mirror = toil::lock(&self.mirror);
         toil::pass(mirror.objects.len(), || {
-            mirror
-                .objects
-                .iter()
-                .for_each(|(key, object)| shielded(key, || sink.set(key, Some(&Incoming::new(object)))));
+            let mut objects = Vec::from_iter(&mirror.objects);
+            objects.sort_unstable_by_key(|(key, _)| *key);
+            objects.into_iter().for_each(|(key, object)| shielded(key, || sink.set(key, Some(&Incoming::new(object)))));
         });
         mirror.sinks.retain(|sink| sink.strong_count() > 0);
         mirror.sinks.push(Arc::downgrade(sink));
@@ -92,7 +91,7 @@ impl Feed {
 
 #[derive(Default)]
 struct Mirror {
-    objects: BTreeMap<Key, Object>,
+    objects: HashMap<Key, Object>,
     sinks: Vec<Weak<dyn Sink>>,
 }
 
@@ -120,8 +119,8 @@ impl Mirror {
 
     fn replace(&mut self, objects: Vec<Object>) {
         if !self.objects.is_empty() {
-            let listed: BTreeSet<Key> = objects.iter().map(Key::of).collect();
-            let gone: Vec<Key> = self.objects.keys().filter(|key| !listed.contains(key)).cloned().collect();
+            let listed: HashSet<Key> = objects.iter().map(Key::of).collect();
+            let gone: BTreeSet<Key> = self.objects.keys().filter(|key| !listed.contains(key)).cloned().collect();
             gone.iter().for_each(|key| self.remove(key));
         }
         objects.into_iter().for_each(|object| self.put(object));

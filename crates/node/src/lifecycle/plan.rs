@@ -27,8 +27,20 @@ pub struct Plan {
 impl Plan {
     /// Whether it does nothing but start a container, or wait for one that is being started.
     pub fn only_starts(&self, view: &View) -> bool {
-        let is_under_way = matches!(view.memory.busy, Some(Step::Start(_)));
-        matches!((&self.actions[..], is_under_way), ([], true) | ([Action::Step(Step::Start(_))], _))
+        matches!(self.sole_step(view), Some(Step::Start(_)))
+    }
+
+    /// The same for making the sandbox and connecting it.
+    pub fn only_prepares_sandbox(&self, view: &View) -> bool {
+        matches!(self.sole_step(view), Some(Step::StartSandbox { .. } | Step::Connect(_)))
+    }
+
+    fn sole_step<'a>(&'a self, view: &'a View) -> Option<&'a Step> {
+        match &self.actions[..] {
+            [] => view.memory.busy.as_ref(),
+            [Action::Step(step)] => Some(step),
+            _ => None,
+        }
     }
 }
 

@@ -85,7 +85,7 @@ impl SimulatedNode {
     pub async fn run(self, client: Client) {
         let informers = Informers::new(client.clone());
         let pods = PodCache::new(&informers, &self.config.name);
-        let runtime = Arc::new(Simulated::new(Box::new(pods.clone())));
+        let runtime = Arc::new(Simulated::new(pods.clone()));
         let addresses = Addresses::new(self.config.stacks.clone());
         let platform = Platform {
             machine: Box::new(self.group),

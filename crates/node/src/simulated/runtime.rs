@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use coracle_api::core::Pod;
+use coracle_api::{Excerpt, Object};
+use coracle_client::Key;
 use coracle_rules::is_sidecar;
 use coracle_runtime::{
     Connection, ContainerConfig, ContainerId, ContainerStatus, Detail, Error, ExecConfig, Exit, ExitReason, Resize,
@@ -15,7 +18,7 @@ use coracle_runtime::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::api::Pods;
+use crate::pods::PodCache;
 use crate::time::between;
 
 /// With these variables a container says how long it runs and how it ends.
@@ -29,7 +32,7 @@ const ENDLESS: &str = "0";
 type Sandbox = watch::Sender<SandboxStatus>;
 
 pub struct Simulated {
-    pods: Box<dyn Pods>,
+    pods: PodCache,
     sandboxes: Mutex<HashMap<SandboxId, Sandbox>>,
 }
 
@@ -42,7 +45,10 @@ pub struct Fate {
 
 impl Fate {
     /// Unless they say otherwise, init containers and those of a Job succeed at once, and the others never end.
-    fn of(pod: &Pod, container: &ContainerConfig) -> Result<Option<Self>> {
+    fn of(pod: &Object, container: &ContainerConfig) -> Result<Option<Self>> {
+        static PURPOSE: LazyLock<Excerpt<Pod>> =
+            LazyLock::new(|| Excerpt::of(&["metadata.ownerReferences", "spec.initContainers"]));
+        let pod = PURPOSE.read(pod).map_err(|error| Error::Failed(error.to_string()))?;
         let number = |name: &str| {
             let given = container.env.iter().rfind(|(key, _)| key == name);
             let parsed = given.map(|(_, value)| value.parse::<u16>()).transpose();
@@ -74,7 +80,7 @@ impl Fate {
 }
 
 impl Simulated {
-    pub fn new(pods: Box<dyn Pods>) -> Self {
+    pub fn new(pods: PodCache) -> Self {
         Self { pods, sandboxes: Mutex::default() }
     }
 
@@ -178,11 +184,11 @@ impl Runtime for Simulated {
         let sandbox = self.sandbox(sandbox)?;
         let pod = {
             let status = sandbox.borrow();
-            let pod = self.pods.get(&status.config.namespace, &status.config.name);
+            let pod = self.pods.entry(&Key::new(&status.config.namespace, &status.config.name));
             pod.filter(|_| status.state == SandboxState::Ready)
                 .ok_or_else(|| Error::NotRunning(format!("sandbox {}", status.id)))?
         };
-        let id = Fate::new_id(Fate::of(&pod, &config)?);
+        let id = Fate::new_id(Fate::of(&pod.object, &config)?);
         let ContainerConfig { name, attempt, labels, image, image_id, .. } = config;
         let (log_path, started_at) = (PathBuf::new(), SystemTime::now());
         let container = ContainerStatus {

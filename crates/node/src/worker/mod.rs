@@ -202,11 +202,10 @@ impl Worker {
         }
         let plan = lifecycle::plan(&view);
         let was_starting = std::mem::replace(&mut self.is_starting, plan.only_starts(&view));
-        // Between the starts of many containers, a status that would only be held back is not worked out.
+        // A status that would only be held back is not worked out, except for the first container, which reads it.
+        let is_passing = (was_starting && self.is_starting) || plan.only_prepares_sandbox(&view);
         let (is_reported, status) = match last_status {
-            Some(outdated) if was_starting && self.is_starting && self.reporter.is_holding_back(now) => {
-                (false, outdated)
-            }
+            Some(outdated) if is_passing && self.reporter.is_holding_back(now) => (false, outdated),
             _ => {
                 let status = lifecycle::status(&view, &node.config.addresses(), node.runtime.name());
                 (status == pod.status, status)
@@ -230,7 +229,9 @@ impl Worker {
     fn start(&mut self, action: Action, pod: &Arc<Pod>, sandboxes: &[SandboxStatus]) {
         let (context, findings) = (self.context.clone(), self.findings.0.clone());
         match action {
-            Action::MountVolumes => self.projector = Some(Projector::start(context, self.updates.clone(), findings)),
+            Action::MountVolumes => {
+                self.projector = Some(Projector::start(context, pod, self.updates.clone(), findings))
+            }
             Action::Step(step) => {
                 let projector = self.projector.take_if(|_| step == Step::Release);
                 let work = steps::run(context, pod.clone(), step, self.ending.clone()).in_current_span();

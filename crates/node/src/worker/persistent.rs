@@ -17,23 +17,21 @@ use crate::spec::mounted_volumes;
 pub async fn mount(context: Arc<PodContext>, mut updates: watch::Receiver<Object>, mounted: CancellationToken) {
     let mut done = BTreeSet::new();
     loop {
-        let has_any = Box::pin(mount_new(&context, &mut updates, &mut done)).await;
+        Box::pin(mount_new(&context, &mut updates, &mut done)).await;
         mounted.cancel();
-        if !has_any || updates.changed().await.is_err() {
+        if updates.changed().await.is_err() {
             return;
         }
         context.node.storage.pod_changed(context.uid());
     }
 }
 
-/// Whether the pod has persistent volumes at all.
-async fn mount_new(context: &PodContext, updates: &mut watch::Receiver<Object>, done: &mut BTreeSet<String>) -> bool {
-    let Ok(pod) = updates.borrow_and_update().decode::<Pod>() else { return false };
+async fn mount_new(context: &PodContext, updates: &mut watch::Receiver<Object>, done: &mut BTreeSet<String>) {
+    let Ok(pod) = updates.borrow_and_update().decode::<Pod>() else { return };
     let is_new = |volume: &&Volume| is_persistent(volume) && done.insert(volume.name.clone());
     let new = Vec::from_iter(mounted_volumes(&pod).filter(is_new));
     let places = join_all(Vec::from_iter(new.iter().map(|volume| context.node.storage.mount(&pod, volume)))).await;
     for (volume, place) in new.into_iter().zip(places) {
         place.into_iter().for_each(|place| context.storage.adopt(volume, place));
     }
-    pod.spec.volumes.iter().any(is_persistent)
 }

@@ -8,7 +8,7 @@ use coracle_api::Object;
 use coracle_api::core::{Pod, Volume};
 use coracle_client::{Backoff, restarting};
 use coracle_volumes::{Contents, Downward, Files, Projection, Source, Tokens, is_persistent};
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -32,28 +32,31 @@ impl Projector {
     /// Sends [`Outcome::VolumesMounted`] once all volumes are in place.
     pub fn start(
         context: Arc<PodContext>,
+        pod: &Pod,
         updates: watch::Receiver<Object>,
         findings: mpsc::Sender<Box<Outcome>>,
     ) -> Self {
-        let stop = CancellationToken::new();
-        let stop_of_task = stop.clone();
-        let work =
-            move || Box::pin(Self::keep(context.clone(), updates.clone(), findings.clone(), stop_of_task.clone()));
+        let (stop, has_persistent) = (CancellationToken::new(), pod.spec.volumes.iter().any(is_persistent));
+        let its_stop = stop.clone();
+        let work = move || {
+            Box::pin(Self::keep(context.clone(), has_persistent, updates.clone(), findings.clone(), its_stop.clone()))
+        };
         Self { stop, task: AbortOnDropHandle::new(tokio::spawn(restarting("the keeper of a pod's volumes", work))) }
     }
 
     async fn keep(
         context: Arc<PodContext>,
+        has_persistent: bool,
         updates: watch::Receiver<Object>,
         findings: mpsc::Sender<Box<Outcome>>,
         stop: CancellationToken,
     ) {
         let mounted = CancellationToken::new();
-        let persistent = stop.clone().run_until_cancelled_owned(persistent::mount(
-            context.clone(),
-            updates.clone(),
-            mounted.clone(),
-        ));
+        let mount = || persistent::mount(context.clone(), updates.clone(), mounted.clone());
+        let persistent = has_persistent.then(|| Box::pin(stop.clone().run_until_cancelled_owned(mount())));
+        if persistent.is_none() {
+            mounted.cancel();
+        }
         let state = State {
             follows_sources: context.node.storage.keeps_files(),
             context,
@@ -66,7 +69,7 @@ impl Projector {
             follows_metadata: false,
             generation: 0,
         };
-        tokio::join!(persistent, state.run(findings, mounted));
+        tokio::join!(OptionFuture::from(persistent), state.run(findings, mounted));
     }
 
     /// Afterwards nothing writes to the volumes any more.

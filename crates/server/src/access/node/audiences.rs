@@ -1,13 +1,18 @@
 //! The audiences for which a node may get a pod's token: those that its volumes call for, and those granted.
 
+use std::sync::LazyLock;
+
 use coracle_api::{
-    ApiError,
+    ApiError, Excerpt,
     core::{PersistentVolume, PersistentVolumeClaim, Pod},
     storage::CSIDriver,
 };
 
 use super::{node_of, references};
 use crate::{access::Attributes, catalog::Catalog, pipeline::Call};
+
+static VOLUMES: LazyLock<Excerpt<Pod>> =
+    LazyLock::new(|| Excerpt::of(&["metadata.name", "metadata.namespace", "spec.volumes"]));
 
 impl Call<'_> {
     /// `audiences` is empty for the server's own. Anyone who is not a node passes.
@@ -23,7 +28,8 @@ impl Call<'_> {
         let verb = "request-serviceaccounts-token-audience";
         let wanted =
             Attributes { resource: audience, ..Attributes::on(verb, self.resource(), self.namespace, self.name) };
-        if catalog.get::<Pod>(self.namespace, pod)?.is_some_and(|pod| calls_for(catalog, &pod, audience))
+        let pod = catalog.stored::<Pod>(self.namespace, pod).map(|pod| VOLUMES.read(&pod)).transpose()?;
+        if pod.is_some_and(|pod| calls_for(catalog, &pod, audience))
             || self.pipeline.decide(user, &wanted).await.allows()
         {
             return Ok(());
