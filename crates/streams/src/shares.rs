@@ -138,7 +138,19 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Counted<T> {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::AsyncWriteExt;
+
     use super::*;
+
+    #[tokio::test]
+    async fn a_counted_connection_writes_any_number_of_buffers() {
+        let mut connection = Shares::new("things", 2).take("a").unwrap().of(Vec::new());
+        for (buffers, length) in [(&["one "][..], 4), (&[], 0), (&["two ", "three"], 9)] {
+            let buffers = Vec::from_iter(buffers.iter().map(|text| IoSlice::new(text.as_bytes())));
+            assert_eq!(connection.write_vectored(&buffers).await.unwrap(), length);
+        }
+        assert_eq!(connection.io, b"one two three");
+    }
 
     #[test]
     fn each_greedy_holder_gets_half_of_what_is_left() {

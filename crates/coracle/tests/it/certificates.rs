@@ -84,6 +84,20 @@ fn an_approved_request_becomes_a_certificate_that_logs_in() {
 }
 
 #[test]
+fn certificates_of_one_name_keep_their_own_groups_on_later_connections() {
+    unprivileged(async {
+        let cluster = start();
+        let keys = Keys::open(&cluster.data_dir().join("keys")).unwrap();
+        let issue = |group| (group, keys.authority.issue_client(&Identity::new("ann", &[group])).unwrap());
+        for (group, credential) in ["red", "blue"].map(issue).iter().cycle().take(4) {
+            let review = client_with(&cluster, credential.clone()).api("").create(&SelfSubjectReview::default()).await;
+            let user = review.unwrap().decode::<SelfSubjectReview>().unwrap().status.user_info;
+            assert_eq!(user.groups, [group, "system:authenticated"]);
+        }
+    });
+}
+
+#[test]
 fn approving_and_signing_each_take_a_right_over_the_signer() {
     unprivileged(async {
         let cluster = start();
