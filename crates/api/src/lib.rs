@@ -13,6 +13,7 @@ pub mod json;
 mod message;
 pub mod names;
 mod object;
+mod preload;
 pub mod protobuf;
 pub mod reflect;
 pub mod request;

@@ -1,10 +1,11 @@
 //! The form in which objects are stored, watched and cached.
 
-use std::{fmt, hint::black_box, num::ParseIntError, str::FromStr, sync::Arc};
+use std::{fmt, num::ParseIntError, str::FromStr, sync::Arc};
 
 use crate::{
     AnyKind, DecodeError, Described, Time,
     meta::{ObjectMeta, OwnerReference},
+    preload::preload,
     protobuf,
     table::MessageType,
     wire::{self, Fields, Value},
@@ -42,7 +43,6 @@ pub struct Object(Arc<[u8]>);
 
 const REVISION_BYTES: usize = size_of::<u64>();
 const METADATA: u32 = 1;
-const CACHE_LINE_BYTES: usize = 64;
 
 /// The protobuf numbers of `ObjectMeta`.
 mod number {
@@ -108,9 +108,9 @@ impl Object {
         &self.0[REVISION_BYTES..]
     }
 
-    /// Has the processor fetch all its bytes at once. Reading the fields of a cold object waits for each cache line in turn.
+    /// Has the processor fetch it, because it is about to be read.
     pub fn preload(&self) {
-        black_box(self.0.chunks(CACHE_LINE_BYTES).fold(0, |seen, line| seen | line[0]));
+        preload(&self.0);
     }
 
     pub fn revision(&self) -> Revision {

@@ -95,6 +95,7 @@ pub(crate) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let (value, length) = match **bytes {
         [only @ ..0x80, ..] => (only.into(), 1),
         [low, high @ ..0x80, ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
+        [] => return None,
         _ => long_varint(bytes)?,
     };
     *bytes = bytes.get(length..)?;

@@ -19,6 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use super::{
     Gateway,
     head_timer::HeadTimer,
+    response::CHUNK_ROOM,
     stall::{self, Streams},
     wakes,
 };
@@ -70,7 +71,9 @@ impl Gateway {
         tls: TlsAcceptor,
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         stream.io.set_nodelay(true)?;
-        let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+        // So that a piece of a list is sent in one call.
+        let handshake = tls.accept_with(stream, |session| session.set_buffer_limit(Some(CHUNK_ROOM)));
+        let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await??;
         let (socket, session) = stream.get_ref();
         let peer =
             Arc::new(self.peer(socket.io.peer_addr()?, session.peer_certificates().and_then(<[_]>::first)).await?);

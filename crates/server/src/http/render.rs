@@ -15,7 +15,7 @@ use http::{header, request::Parts};
 use super::{
     accept::{self, Encoding, Format, Offer, Projection, header_text},
     query::Query,
-    response::{self, CHUNK_BYTES, Chunks, Response},
+    response::{self, CHUNK_BYTES, CHUNK_ROOM, Chunks, Response},
     table::Tabulator,
 };
 use crate::catalog::Endpoint;
@@ -68,6 +68,7 @@ impl Renderer {
     }
 
     pub fn object(self, endpoint: Endpoint, object: &Object) -> Result<Response, ApiError> {
+        object.preload();
         if self.format.projection == Projection::Table {
             return Ok(self.finish(self.tabulator.one(endpoint, object, true)?));
         }
@@ -103,12 +104,7 @@ impl Renderer {
     ) -> (&'static MessageType, Cow<'a, [u8]>) {
         match self.format.projection {
             Projection::Metadata => (PartialObjectMetadata::TYPE, metadata_only(object).into()),
-            Projection::Whole | Projection::Table => {
-                if self.format.encoding != Encoding::Protobuf {
-                    object.preload();
-                }
-                (r#type, object.bytes().into())
-            }
+            Projection::Whole | Projection::Table => (r#type, object.bytes().into()),
         }
     }
 
@@ -216,13 +212,14 @@ pub fn in_chunks(
     tail: &'static [u8],
     write: impl Fn(usize, &Object, &mut Vec<u8>) + Send + 'static,
 ) -> Chunks {
-    let (mut next, mut items) = (Some(head), items.into_iter().enumerate());
+    let (mut next, mut items) = (Some(head), items.into_iter().enumerate().peekable());
     Box::new(iter::from_fn(move || {
         let mut chunk = next.take()?;
-        for (index, object) in &mut items {
+        while let Some((index, object)) = items.next() {
+            items.peek().inspect(|(_, following)| following.preload());
             write(index, &object, &mut chunk);
             if chunk.len() >= CHUNK_BYTES {
-                next = Some(Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8));
+                next = Some(Vec::with_capacity(CHUNK_ROOM));
                 return Some(chunk);
             }
         }

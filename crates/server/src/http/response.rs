@@ -17,6 +17,8 @@ pub type Chunks = Box<dyn Iterator<Item = Vec<u8>> + Send>;
 
 /// The size of those pieces. Only a body of more than one is worth compressing.
 pub const CHUNK_BYTES: usize = 128 << 10;
+/// A piece ends with the object that fills it, and mostly fits in this.
+pub const CHUNK_ROOM: usize = CHUNK_BYTES + CHUNK_BYTES / 8;
 pub const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 fn new(

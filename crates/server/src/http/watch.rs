@@ -123,6 +123,7 @@ impl Framer {
     }
 
     fn object(&mut self, event: &str, endpoint: Endpoint, object: &Object) -> Result<(), ApiError> {
+        object.preload();
         if self.renderer.format.projection == Projection::Table {
             let table = self.renderer.tabulator.one(endpoint, object, mem::take(&mut self.owes_columns))?;
             self.json_frame(event, |out| out.extend(table));
